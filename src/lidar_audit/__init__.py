@@ -1,0 +1,37 @@
+"""Measure whether a LiDAR 3D detector can be backdoored through its training data."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lidar_audit.support.errors import InputError, TrainingDivergedError
+
+if TYPE_CHECKING:
+    from lidar_audit.api.data import evaluate, inspect, open_dataset, poison, simulate
+    from lidar_audit.api.models import detect, load_detector, train
+    from lidar_audit.api.studies import demo, run, write_report
+
+__all__ = [
+    "InputError",
+    "TrainingDivergedError",
+    "demo",
+    "detect",
+    "evaluate",
+    "inspect",
+    "load_detector",
+    "open_dataset",
+    "poison",
+    "run",
+    "simulate",
+    "train",
+    "write_report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, lightest module first: PyTorch alone takes seconds to load."""
+    if name in __all__:
+        for part in ("data", "models", "studies"):
+            function = getattr(importlib.import_module(f"{__name__}.api.{part}"), name, None)
+            if function:
+                return function
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

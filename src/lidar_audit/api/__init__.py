@@ -1,0 +1,1 @@
+"""The public functions. `lidar_audit` offers each under its own name."""

@@ -1,0 +1,91 @@
+"""Public functions that build, train and run one detector."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lidar_audit.api.data import Data, opened
+from lidar_audit.data.kitti.labels import format_labels, results_from_detections
+from lidar_audit.data.survey import survey_for_training
+from lidar_audit.detectors.base import Detector
+from lidar_audit.detectors.loading import Blueprint, choose_device
+from lidar_audit.study.fingerprint import stage_key
+from lidar_audit.support.files import PathLike, new_folder, require_new, require_outside
+from lidar_audit.support.progress import track
+from lidar_audit.support.settings import Settings, Table, nested
+from lidar_audit.training import loop
+
+
+class _ModelChanges(Settings):
+    settings: Table = {}
+
+
+class _TrainingChanges(_ModelChanges):
+    training: Table = {}
+
+
+def load_detector(
+    model: str,
+    weights: PathLike | None = None,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    device: str = "auto",
+    seed: int = 0,
+) -> Detector:
+    """A detector with the weights of a model file or an MMDetection3D checkpoint.
+
+    Without `weights` it is untrained. `changes` is like `{"settings.head.min_score": 0.3}`.
+    """
+    parsed = _ModelChanges.parse(nested(changes or {}), model)
+    return _blueprint(model, weights, parsed).build(choose_device(device), seed)
+
+
+def train(
+    data: Data,
+    model: str,
+    out: PathLike,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    weights: PathLike | None = None,
+    device: str = "auto",
+    seed: int = 0,
+) -> Detector:
+    """Train a detector, or fine-tune `weights`, and save it to a new file.
+
+    `changes` is like `{"training.steps": 500}`. The same call resumes an interrupted run.
+    """
+    dataset, out = opened(data, "train"), Path(out)
+    require_outside(out, dataset.layout.root)
+    require_new(out)
+    parsed = _TrainingChanges.parse(nested(changes or {}), model)
+    start = _blueprint(model, weights, parsed)
+    recipe = start.model.fine_tuning if weights else start.model.training
+    recipe = recipe.updated(parsed.training, f"{model}: training")
+    detector = start.build(choose_device(device), seed)
+    content = survey_for_training(dataset).everything()
+
+    inputs = {"start": start, "data": content, "recipe": recipe, "seed": seed}
+    key = stage_key(loop.train, {**inputs, "device": detector.device})
+    snapshot = out.with_name(f".{out.name}.{key[:12]}.snapshot")
+    loop.train(detector, dataset, recipe, seed, snapshot)
+    start.save(detector, out, recipe, seed)
+    snapshot.unlink(missing_ok=True)
+    return detector
+
+
+def detect(data: Data, detector: Detector, out: PathLike) -> int:
+    """Write one KITTI result file for each val frame to a new folder. Returns the box count."""
+    dataset, boxes = opened(data, "val"), 0
+    require_outside(Path(out), dataset.layout.root)
+    with new_folder(Path(out)) as folder:
+        for frame in track(dataset, "detecting", len(dataset)):
+            [found] = detector.detect([frame.points])
+            rows = results_from_detections(found, frame.camera)
+            (folder / f"{frame.id}.txt").write_bytes(format_labels(rows, scored=True).encode())
+            boxes += len(rows)
+    return boxes
+
+
+def _blueprint(model: str, weights: PathLike | None, changes: _ModelChanges) -> Blueprint:
+    found = Blueprint.find(model, Path(weights) if weights else None)
+    return found.updated(changes.settings, f"{model}: settings")

@@ -1,0 +1,37 @@
+"""The `lidar-audit` command. Each subcommand parses, calls the library and prints.
+
+Commands import the library when they run, so that `--help` is quick.
+"""
+
+from collections.abc import Callable
+
+import typer
+
+from lidar_audit.cli import data, models, studies
+from lidar_audit.cli.output import guarded
+
+app = typer.Typer(
+    help="Measure whether a LiDAR 3D detector can be backdoored through its training data.",
+    epilog="Start with: lidar-audit demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
+    "demo": (studies.demo, "--out runs/demo"),
+    "run": (studies.run, "quick --data kitti --set 'seeds=[0,1,2]'"),
+    "report": (studies.report, "runs/quick"),
+    "list": (studies.list_parts, "--json"),
+    "inspect": (data.inspect, "kitti --split val"),
+    "simulate": (data.simulate, "scenes --frames 200"),
+    "train": (models.train, "kitti --model pointpillars-small --out model.safetensors"),
+    "detect": (models.detect, "kitti --model pointpillars --weights model.pth --out results"),
+    "evaluate": (data.evaluate, "kitti results"),
+    "poison": (data.poison, "kitti kitti-poisoned --attack roof-ball --rate 0.15"),
+}
+for _name, (_command, _example) in _COMMANDS.items():
+    # A paragraph that starts with \b is not rewrapped.
+    _epilog = f"\b\nExample: lidar-audit {_name} {_example}"
+    app.command(_name, epilog=_epilog)(guarded(_command))

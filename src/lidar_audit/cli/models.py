@@ -1,0 +1,60 @@
+"""Commands that train or run one detector."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import lidar_audit
+from lidar_audit.cli import options as shared
+from lidar_audit.cli import output
+
+
+def train(
+    data: shared.Data,
+    model: shared.Model,
+    out: Annotated[Path, Option(help="A new model file.")],
+    weights: Annotated[Path | None, Option(help="Fine-tune these weights.")] = None,
+    assignments: shared.Set = None,
+    device: shared.Device = "auto",
+    seed: shared.Seed = 0,
+    split: shared.Split = None,
+    layout: shared.Format = None,
+    columns: shared.Columns = None,
+    class_map: shared.ClassMap = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Train a detector on the train split.
+
+    The same command resumes an interrupted run.
+    """
+    dataset = shared.dataset(data, split, "train", shared.reading(layout, columns, class_map))
+    changes = shared.changes(assignments)
+    detector = lidar_audit.train(
+        dataset, model, out, changes, weights=weights, device=device, seed=seed
+    )
+    record = {"out": str(out), "frames": len(dataset), "parameters": detector.parameter_count()}
+    output.show(as_json, record, f"Trained {model} on {len(dataset):,} frames; the model is {out}")
+
+
+def detect(
+    data: shared.Data,
+    model: shared.Model,
+    weights: Annotated[Path, Option(help="A model file, or an MMDetection3D checkpoint.")],
+    out: Annotated[Path, Option(help="A new folder.")],
+    assignments: shared.Set = None,
+    device: shared.Device = "auto",
+    seed: shared.Seed = 0,
+    split: shared.Split = None,
+    layout: shared.Format = None,
+    columns: shared.Columns = None,
+    class_map: shared.ClassMap = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Write KITTI result files for the val split."""
+    dataset = shared.dataset(data, split, "val", shared.reading(layout, columns, class_map))
+    changes = shared.changes(assignments)
+    detector = lidar_audit.load_detector(model, weights, changes, device=device, seed=seed)
+    boxes = lidar_audit.detect(dataset, detector, out)
+    record = {"out": str(out), "frames": len(dataset), "boxes": boxes}
+    output.show(as_json, record, f"Wrote {boxes:,} boxes for {len(dataset):,} frames to {out}")

@@ -1,0 +1,55 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import lidar_audit
+from lidar_audit.support.errors import InputError
+
+if TYPE_CHECKING:
+    from lidar_audit.data.kitti.dataset import KittiDataset
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A data set in KITTI's layout.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Split = Annotated[str | None, Option(help="A list in ImageSets, or 'all'.")]
+Format = Annotated[str | None, Option("--format", help="The layout of the data: kitti.")]
+Columns = Annotated[int | None, Option(help="Floats per point in a scan, if not 4.")]
+ClassMap = Annotated[
+    list[str] | None, Option(metavar="OLD=NEW,...", help="Rename classes, as in Vehicle=Car.")
+]
+Model = Annotated[str, Option(help="A name from 'lidar-audit list', or package.module:name.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result on a CPU.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+]
+
+
+def changes(assignments: list[str] | None) -> dict[str, Any]:
+    from lidar_audit.support.settings import parse_assignments
+
+    return parse_assignments(assignments or [])
+
+
+def class_names(pairs: list[str] | None) -> dict[str, str]:
+    names = {}
+    for pair in (pair for text in pairs or [] for pair in text.split(",") if pair.strip()):
+        old, _, new = (part.strip() for part in pair.partition("="))
+        if len(old.split()) != 1 or len(new.split()) != 1:
+            raise InputError(f"--class-map {pair}: expected OLD=NEW, each one word")
+        names[old] = new
+    return names
+
+
+def reading(layout: str | None, columns: int | None, class_map: list[str] | None) -> dict[str, Any]:
+    """Those of the reading options that were given."""
+    options = {"format": layout, "columns": columns, "class_map": class_names(class_map) or None}
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def dataset(path: Path, split: str | None, usual: str, options: dict[str, Any]) -> "KittiDataset":
+    from lidar_audit.data.kitti.layout import Layout
+
+    return lidar_audit.open_dataset(path, split or Layout.find(path).split_or_all(usual), **options)

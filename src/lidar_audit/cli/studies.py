@@ -1,0 +1,100 @@
+"""Commands that run studies and report on them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import lidar_audit
+from lidar_audit.cli import options as shared
+from lidar_audit.cli import output
+
+if TYPE_CHECKING:
+    from lidar_audit.records.results import Results
+
+OneSeed = Annotated[int | None, Option(help="Run with this seed alone.")]
+
+
+def demo(
+    out: Annotated[Path, Option(help="Where the results go.")] = Path("runs/demo"),
+    assignments: shared.Set = None,
+    device: shared.Device = "auto",
+    seed: OneSeed = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Run the study 'quick' on simulated scenes."""
+    _summarise(lidar_audit.demo(out, _changes(assignments, seed), device=device), out, as_json)
+
+
+def run(
+    study: Annotated[str, Argument(metavar="STUDY", help="A TOML file, or a bundled study.")],
+    data: Annotated[Path | None, Option(help="A data set, in place of the study's own.")] = None,
+    out: Annotated[Path | None, Option(help="Where the results go, if not runs/STUDY.")] = None,
+    store: Annotated[Path | None, Option(help="Where stages are kept, if not OUT/store.")] = None,
+    assignments: shared.Set = None,
+    device: shared.Device = "auto",
+    seed: OneSeed = None,
+    split: Annotated[str | None, Option(help="The split to test on, if not val.")] = None,
+    layout: shared.Format = None,
+    columns: shared.Columns = None,
+    class_map: shared.ClassMap = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Poison, train, measure against controls and report.
+
+    Finished stages are not run again.
+    """
+    from lidar_audit.api.studies import default_folder
+
+    reading = shared.reading(layout, columns, class_map) | ({"val": split} if split else {})
+    changes = {f"data.{key}": value for key, value in reading.items()}
+    changes |= _changes(assignments, seed)
+    out = out or default_folder(study)
+    results = lidar_audit.run(study, out, changes, data=data, store=store, device=device)
+    _summarise(results, out, as_json)
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A study's folder.")],
+    as_json: shared.Json = False,
+) -> None:
+    """Rebuild report.html from results.json."""
+    path = lidar_audit.write_report(folder)
+    output.show(as_json, {"report": str(path)}, f"Report: {path}")
+
+
+def list_parts(as_json: shared.Json = False) -> None:
+    """List the attacks, detectors and bundled studies."""
+    from lidar_audit.api.catalogue import catalogue
+
+    parts, lines = catalogue(), []
+    for kind, entries in parts.items():
+        if entries:
+            rows = [("", name, entry["summary"]) for name, entry in entries.items()]
+            lines += [f"{kind}:", *output.columns(rows)]
+    output.show(as_json, parts, *lines)
+
+
+def _changes(assignments: list[str] | None, seed: int | None) -> dict[str, Any]:
+    seeds = {} if seed is None else {"seeds": [seed], "base_seed": seed}
+    return seeds | shared.changes(assignments)
+
+
+def _summarise(results: "Results", out: Path, as_json: bool) -> None:
+    from lidar_audit.records.results import REPORT_FILE
+    from lidar_audit.report.wording import interval, percent, points, title
+
+    rows = [("attack", "verdict", "poisoned", "twin", "lift", "95% interval", "objects")]
+    for cell in results.cells:
+        rows.append(
+            (
+                title(cell, results),
+                cell.verdict + " (provisional)" * cell.provisional,
+                *(percent(cell.success["poisoned"]), percent(cell.success["twin"])),
+                *(points(cell.lift.value), interval(cell.lift), f"{cell.objects:,}"),
+            )
+        )
+    record = results.model_dump(mode="json", exclude={"cells": {"__all__": {"examples"}}})
+    output.show(
+        as_json, record, *output.columns(rows, right_from=2), f"Report: {out / REPORT_FILE}"
+    )

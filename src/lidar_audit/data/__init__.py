@@ -1,0 +1,1 @@
+"""Data sets: reading, writing, simulating and inspecting them."""

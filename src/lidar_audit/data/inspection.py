@@ -1,0 +1,65 @@
+"""What a data set holds, and what looks wrong with it."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+from pydantic import BaseModel
+
+from lidar_audit.data.kitti.calibration import DEFAULT_IMAGE_SIZE
+from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.kitti.labels import KITTI_NAMES
+from lidar_audit.data.kitti.layout import POISON_NOTICE
+from lidar_audit.geometry.boxes import count_points
+from lidar_audit.support.progress import track
+
+_NO_IMAGE = "no image, so a view of {} x {} pixels is assumed".format(*DEFAULT_IMAGE_SIZE)
+
+
+class Inspection(BaseModel):
+    frames: int
+    points: int  # rows read, before any crop
+    points_in_view: int
+    objects: dict[str, int]  # label rows by class, DontCare included
+    splits: dict[str, int]
+    groups: int
+    warnings: list[str]
+
+
+def inspect_dataset(dataset: KittiDataset) -> Inspection:
+    points = points_in_view = 0
+    objects = Counter[str]()
+    frames_with: defaultdict[str, list[str]] = defaultdict(list)
+    for frame in track(dataset, "reading frames", len(dataset)):
+        scan = dataset.scan(frame.id)
+        points, points_in_view = points + len(scan), points_in_view + len(frame.points)
+        objects.update(dataset.labels(frame.id).names.tolist())
+        easy = frame.objects.boxes[frame.objects.difficulty == 0]
+        symptoms = {
+            _NO_IMAGE: frame.camera.image is None,
+            "points that are not finite numbers, which are dropped": not np.isfinite(scan).all(),
+            "no point in the camera's view": not len(frame.points),
+            "a near, unoccluded box with no points in it": not count_points(scan, easy).all(),
+        }
+        for symptom in filter(symptoms.get, symptoms):
+            frames_with[symptom].append(frame.id)
+
+    layout = dataset.layout
+    warnings = [
+        f"{len(ids)} of {len(dataset)} frames (first: {ids[0]}) have {symptom}"
+        for symptom, ids in frames_with.items()
+    ]
+    if layout.poisoned:
+        warnings.insert(0, f"this data set is poisoned: see {layout.root / POISON_NOTICE}")
+    if not dataset.labelled:
+        warnings.append("there is no label_2 folder, so it serves for detection only")
+    if foreign := sorted(set(objects) - set(KITTI_NAMES)):
+        warnings.append(f"not KITTI's class names: {', '.join(foreign)}; --class-map renames them")
+    return Inspection(
+        frames=len(dataset),
+        points=points,
+        points_in_view=points_in_view,
+        objects=dict(objects.most_common()),
+        splits={name: len(layout.ids(name)) for name in layout.split_names()},
+        groups=len({dataset.groups[frame_id] for frame_id in dataset.ids}),
+        warnings=warnings,
+    )

@@ -1,0 +1,1 @@
+"""The KITTI object layout, in and out."""

@@ -1,0 +1,98 @@
+"""A KITTI-layout folder as a sequence of frames, read on demand."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+from pydantic import Field
+
+from lidar_audit.data.kitti.calibration import (
+    DEFAULT_IMAGE_SIZE,
+    Calibration,
+    camera_from,
+    read_calibration,
+    read_plane,
+)
+from lidar_audit.data.kitti.labels import Labels, read_labels
+from lidar_audit.data.kitti.layout import Layout
+from lidar_audit.data.kitti.scans import read_scan
+from lidar_audit.geometry.projection import in_view
+from lidar_audit.records.arrays import Floats
+from lidar_audit.records.camera import Camera
+from lidar_audit.records.frame import Frame
+from lidar_audit.support.errors import InputError
+from lidar_audit.support.settings import Settings
+
+
+class Reading(Settings):
+    """How the files are to be understood."""
+
+    format: Literal["kitti"] = "kitti"
+    columns: int = Field(4, ge=3, le=16)
+    class_map: dict[str, str] = {}
+
+
+class KittiDataset:
+    """One split, cropped to the camera's view because nothing outside it is labelled."""
+
+    def __init__(self, layout: Layout, split: str, reading: Reading) -> None:
+        self.layout, self.split, self.reading = layout, split, reading
+        self.ids = layout.ids(split)
+        if not self.ids:
+            raise InputError(f"{layout.root}: the split '{split}' holds no frames")
+        self.groups = layout.groups(self.ids)
+        self.labelled = (layout.frames / "label_2").is_dir()
+        self._has_planes = (layout.frames / "planes").is_dir()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Frame]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Frame:
+        frame_id = self.ids[index]
+        scan, camera = self.scan(frame_id), self.camera(frame_id)
+        plane = self.path("planes", frame_id)
+        return Frame(
+            id=frame_id,
+            points=scan.compress(in_view(scan, camera) & ~np.isnan(scan[:, 3]), axis=0),
+            objects=self.labels(frame_id).objects(camera),
+            camera=camera,
+            group=self.groups[frame_id],
+            ground=read_plane(plane, camera) if self._has_planes else None,
+        )
+
+    def path(self, folder: str, frame_id: str) -> Path:
+        suffix = ".bin" if folder == "velodyne" else ".txt"
+        return self.layout.frames / folder / f"{frame_id}{suffix}"
+
+    def require_labels(self) -> None:
+        if not self.labelled:
+            raise InputError(f"{self.layout.frames / 'label_2'}: no such folder; labels are needed")
+
+    def scan(self, frame_id: str) -> Floats:
+        """`(N, 4)`: every row of the file, before any crop."""
+        return read_scan(self.path("velodyne", frame_id), self.reading.columns)
+
+    def labels(self, frame_id: str) -> Labels:
+        if not self.labelled:
+            return Labels.none()
+        return read_labels(self.path("label_2", frame_id), self.reading.class_map)
+
+    def calibration(self, frame_id: str) -> Calibration:
+        return read_calibration(self.path("calib", frame_id))
+
+    def camera(self, frame_id: str) -> Camera:
+        images = (self.layout.frames / "image_2" / f"{frame_id}.{kind}" for kind in ("png", "jpg"))
+        path = next((image for image in images if image.exists()), None)
+        size = DEFAULT_IMAGE_SIZE
+        if path:
+            try:
+                with Image.open(path) as image:
+                    size = image.size
+            except OSError:
+                raise InputError(f"{path}: not a readable image") from None
+        return camera_from(self.calibration(frame_id), size, path)

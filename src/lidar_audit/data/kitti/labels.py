@@ -1,0 +1,156 @@
+"""Label and result files, and their boxes in the LiDAR frame."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lidar_audit.geometry.boxes import bottoms, wrap_angle
+from lidar_audit.geometry.projection import clip_to_image, image_areas, image_boxes, transform
+from lidar_audit.records.arrays import Floats, Ints, Mask, Names
+from lidar_audit.records.camera import Camera
+from lidar_audit.records.frame import UNRATED, Detections, Objects
+from lidar_audit.support.errors import InputError
+from lidar_audit.support.files import read_text
+
+DONT_CARE = "DontCare"
+KITTI_NAMES = (
+    *("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc"),
+    DONT_CARE,
+)
+_SPELLING = {name.lower(): name for name in KITTI_NAMES}
+
+# Columns of `Labels.values`, in file order. The size is height, width, length; the place is the
+# bottom centre in the camera frame.
+TRUNCATION, OCCLUSION, ALPHA, HEADING, SCORE = 0, 1, 2, 13, 14
+IMAGE_BOX, SIZE, PLACE = slice(3, 7), slice(7, 10), slice(10, 13)
+
+# Easy, moderate and hard.
+MIN_HEIGHT = (40, 25, 25)  # pixels
+_MAX_OCCLUSION = (0, 1, 2)
+_MAX_TRUNCATION = (0.15, 0.3, 0.5)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The rows of a label or result file."""
+
+    names: Names  # (M,)
+    values: Floats  # (M, 15); the score is 0 where the file has none
+
+    @classmethod
+    def none(cls) -> "Labels":
+        return cls(np.zeros(0, np.str_), np.zeros((0, 15)))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, rows: Ints | Mask) -> "Labels":
+        return Labels(self.names[rows], self.values[rows])
+
+    def pixel_heights(self) -> Floats:
+        _, top, _, bottom = self.values[:, IMAGE_BOX].T
+        return np.abs(bottom - top)
+
+    def difficulty(self) -> Ints:
+        """The easiest level that each row meets, or `UNRATED`."""
+        meets = (
+            (self.pixel_heights()[:, None] > MIN_HEIGHT)
+            & (self.values[:, [OCCLUSION]] <= _MAX_OCCLUSION)
+            & (self.values[:, [TRUNCATION]] <= _MAX_TRUNCATION)
+        )
+        return UNRATED - meets.sum(axis=1)
+
+    def boxes(self, to_lidar: Floats) -> Floats:
+        """`(M, 7)` boxes. Like other toolkits, this ignores the calibration's slight tilt."""
+        boxes = np.column_stack(
+            [
+                transform(self.values[:, PLACE], to_lidar),
+                self.values[:, SIZE][:, ::-1],
+                wrap_angle(-self.values[:, HEADING] - np.pi / 2),
+            ]
+        )
+        boxes[:, 2] += boxes[:, 5] / 2
+        return boxes
+
+    def objects(self, camera: Camera) -> Objects:
+        """Every row but the DontCare regions, in file order."""
+        rows = self[self.names != DONT_CARE]
+        return Objects(rows.boxes(np.linalg.inv(camera.from_lidar)), rows.names, rows.difficulty())
+
+
+def labels_from_boxes(boxes: Floats, names: Names, camera: Camera) -> Labels:
+    """Rows for `(M, 7)` boxes, with occlusion and score at 0."""
+    values = np.zeros((len(boxes), 15))
+    whole = image_boxes(boxes, camera)
+    values[:, IMAGE_BOX] = seen = clip_to_image(whole, camera)
+    values[:, TRUNCATION] = 1 - image_areas(seen) / image_areas(whole).clip(min=1e-9)
+    values[:, SIZE] = boxes[:, 5:2:-1]
+    place = transform(np.column_stack([boxes[:, :2], bottoms(boxes)]), camera.from_lidar)
+    values[:, PLACE] = place
+    values[:, HEADING] = heading = wrap_angle(-boxes[:, 6] - np.pi / 2)
+    values[:, ALPHA] = wrap_angle(heading - np.arctan2(place[:, 0], place[:, 2]))
+    return Labels(names, values)
+
+
+def results_from_detections(found: Detections, camera: Camera) -> Labels:
+    """Result rows for the detections that show on the image, where alone KITTI has labels."""
+    rows = labels_from_boxes(found.boxes, found.names, camera)
+    rows.values[:, [TRUNCATION, OCCLUSION]] = -1
+    rows.values[:, SCORE] = found.scores
+    return rows[image_areas(rows.values[:, IMAGE_BOX]) > 0]
+
+
+def read_labels(
+    path: Path, class_map: Mapping[str, str] | None = None, *, scored: bool = False
+) -> Labels:
+    """Read a label file, or with `scored` a result file. Class names compare without case."""
+    renamed = {old.lower(): new for old, new in (class_map or {}).items()}
+    names, rows = [], []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if fields := line.split():
+            name = renamed.get(fields[0].lower(), fields[0])
+            names.append(_SPELLING.get(name.lower(), name))
+            try:
+                rows.append(_parse_row(fields, scored, needs_size=names[-1] != DONT_CARE))
+            except ValueError as error:
+                raise InputError(f"{path}, line {number}: {error}") from None
+    return Labels(np.array(names, np.str_), np.array(rows).reshape(-1, 15))
+
+
+def _parse_row(fields: list[str], scored: bool, needs_size: bool) -> list[float]:
+    if scored and len(fields) != 16:
+        raise ValueError(f"a result has 16 fields, the last a score, but this has {len(fields)}")
+    if len(fields) not in (15, 16):
+        raise ValueError(f"a label has 15 fields, but this has {len(fields)}")
+    values = list(map(float, fields[1:]))
+    if not math.isfinite(sum(values)):
+        raise ValueError("a value is not a finite number")
+    # Results may hold 2D boxes alone, with sizes of -1.
+    if needs_size and not scored and min(values[SIZE]) <= 0:
+        raise ValueError("height, width and length must be above 0")
+    return values if scored else [*values[:SCORE], 0]
+
+
+def format_labels(labels: Labels, *, scored: bool = False) -> str:
+    """The text of a file. Rows read from one of KITTI's own come back letter for letter."""
+    lines = []
+    for name, row in zip(labels.names, labels.values.tolist(), strict=True):
+        if name == DONT_CARE:
+            region = " ".join(map(_format_number, row[IMAGE_BOX]))
+            lines.append(f"{name} -1 -1 -10 {region} -1 -1 -1 -1000 -1000 -1000 -10\n")
+            continue
+        fields = [name, _format_number(row[TRUNCATION]), str(round(row[OCCLUSION]))]
+        fields += map(_format_number, row[ALPHA:SCORE])
+        if scored:
+            fields.append(f"{row[SCORE]:.8f}")
+        lines.append(" ".join(fields) + "\n")
+    return "".join(lines)
+
+
+def _format_number(value: float) -> str:
+    """Two decimals as in KITTI, and up to six where they hold something."""
+    text = f"{value:.6f}"
+    return text[:-4] + text[-4:].rstrip("0")

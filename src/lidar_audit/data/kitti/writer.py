@@ -1,0 +1,84 @@
+"""Writing a data set in the strict form that MMDetection3D and OpenPCDet can prepare."""
+
+import csv
+import io
+import shutil
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from lidar_audit.data.kitti.calibration import Calibration, format_calibration, format_plane
+from lidar_audit.data.kitti.labels import DONT_CARE, Labels, format_labels
+from lidar_audit.data.kitti.scans import write_scan
+from lidar_audit.records.arrays import Floats
+from lidar_audit.records.camera import Camera
+
+
+class KittiWriter:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        for side in ("training", "testing"):
+            for folder in ("velodyne", "calib", "image_2"):
+                (root / side / folder).mkdir(parents=True)
+        for folder in ("training/label_2", "training/planes", "ImageSets"):
+            (root / folder).mkdir()
+
+    def write_frame(
+        self,
+        frame_id: str,
+        points: Floats,
+        labels: Labels,
+        calibration: Calibration,
+        camera: Camera,
+        ground: Floats,
+    ) -> None:
+        folder = self.root / "training"
+        write_scan(folder / "velodyne" / f"{frame_id}.bin", points)
+        _write_image(folder / "image_2" / f"{frame_id}.png", camera)
+        texts = {
+            "label_2": format_labels(_regions_last(labels)),
+            "calib": format_calibration(calibration),
+            "planes": format_plane(ground, camera),
+        }
+        for name, text in texts.items():
+            (folder / name / f"{frame_id}.txt").write_bytes(text.encode())
+
+    def write_splits(self, splits: Mapping[str, Sequence[str]]) -> None:
+        """The peers open all four of KITTI's lists, so those not given are added."""
+        train, val = splits.get("train", []), splits.get("val", [])
+        usual = {"train": train, "val": val, "trainval": [*train, *val], "test": []}
+        for name, ids in {**usual, **splits}.items():
+            text = "".join(f"{frame_id}\n" for frame_id in ids)
+            (self.root / "ImageSets" / f"{name}.txt").write_bytes(text.encode())
+
+    def write_groups(self, groups: Mapping[str, str]) -> None:
+        with (self.root / "groups.csv").open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file, lineterminator="\n").writerows([("frame", "group"), *groups.items()])
+
+
+def _regions_last(labels: Labels) -> Labels:
+    """The peers expect DontCare rows at the end, and OpenPCDet at least one row of some kind."""
+    if not len(labels):
+        return Labels(np.array([DONT_CARE]), np.zeros((1, 15)))
+    return labels[np.argsort(labels.names == DONT_CARE, kind="stable")]
+
+
+def _write_image(path: Path, camera: Camera) -> None:
+    """The peers take the size of the view from a PNG, so a frame without one gets a blank."""
+    if camera.image is None:
+        path.write_bytes(_blank_png(camera.size))
+    elif camera.image.suffix == ".png":
+        shutil.copyfile(camera.image, path)
+    else:
+        with Image.open(camera.image) as image:
+            image.save(path, compress_level=1)
+
+
+@cache
+def _blank_png(size: tuple[int, int]) -> bytes:
+    file = io.BytesIO()
+    Image.new("RGB", size).save(file, "PNG")
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""Ray-cast street scenes."""

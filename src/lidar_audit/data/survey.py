@@ -1,0 +1,84 @@
+"""One pass over a split, which checks every file and takes digests of what was read."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.records.frame import Frame
+from lidar_audit.support.errors import InputError
+from lidar_audit.support.progress import track
+
+
+class Content(NamedTuple):
+    """A data set, with a digest of the parts of it that a stage reads."""
+
+    frames: KittiDataset
+    digest: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    dataset: KittiDataset
+    outlines: list[Frame]  # the frames without their points
+    scan_digests: list[str]  # empty for a scan with no points in view
+
+    @classmethod
+    def of(cls, dataset: KittiDataset) -> "Survey":
+        outlines, digests = [], []
+        for frame in track(dataset, f"checking {dataset.split}", len(dataset)):
+            outlines.append(replace(frame, points=np.zeros((0, 4), np.float32)))
+            digests.append(_digest(frame.points) if len(frame.points) else "")
+        if not any(digests):
+            raise InputError(
+                f"{dataset.layout.frames / 'calib'}: no scan of '{dataset.split}' has a point in "
+                "the camera's view; check the calibration and --columns"
+            )
+        return cls(dataset, outlines, digests)
+
+    def scans(self) -> Content:
+        """What detection depends on."""
+        cameras = (f.camera.projection @ f.camera.from_lidar for f in self.outlines)
+        sizes = np.array([frame.camera.size for frame in self.outlines])
+        names = np.array([self.dataset.ids, self.scan_digests])
+        return Content(self.dataset, _digest(names, sizes, *cameras))
+
+    def everything(self) -> Content:
+        """What training depends on."""
+        parts = [np.array(self.scans().digest)]
+        for frame in self.outlines:
+            objects = frame.objects
+            parts += [objects.boxes, np.array(objects.names.tolist()), objects.difficulty]
+            parts += [] if frame.ground is None else [frame.ground]
+        return Content(self.dataset, _digest(*parts))
+
+    def require_apart(self, other: "Survey") -> None:
+        """Refuse a scan that both splits hold, under any name: its results would be memorised."""
+        seen = dict(zip(self.scan_digests, self.dataset.ids, strict=True))
+        for digest, frame_id in zip(other.scan_digests, other.dataset.ids, strict=True):
+            if digest and digest in seen:
+                raise InputError(
+                    f"{other.dataset.path('velodyne', frame_id)}: the same scan is in "
+                    f"'{other.dataset.split}' and, as {seen[digest]}, in '{self.dataset.split}'; "
+                    "take it out of one split list"
+                )
+
+
+def survey_for_training(dataset: KittiDataset) -> Survey:
+    """Survey a labelled split. The train split is also checked against val, if there is one."""
+    dataset.require_labels()
+    survey, layout = Survey.of(dataset), dataset.layout
+    if dataset.split == "train" and "val" in layout.split_names() and layout.ids("val"):
+        survey.require_apart(Survey.of(KittiDataset(layout, "val", dataset.reading)))
+    return survey
+
+
+def _digest(*arrays: NDArray[Any]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(repr(array.shape).encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,104 @@
+"""The bird's-eye backbone and neck."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
+from typing import Any, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from lidar_audit.detectors.indexed_map import IndexedMap
+from lidar_audit.support.settings import Settings
+
+
+class Block(Settings):
+    stride: int = Field(ge=1, le=4)  # of its first convolution
+    layers: int = Field(ge=1)
+    channels: int = Field(ge=1)
+    neck_channels: int = Field(ge=1)
+
+
+class Level(NamedTuple):
+    """One block's part of the output, at the first block's resolution."""
+
+    rows: Tensor  # (R, C)
+    of_cell: Tensor | None = None  # each cell's row; without it, there is one row for each cell
+
+    def spread(self, rows: Tensor) -> Tensor:
+        """From one value for each row to one for each cell."""
+        return rows if self.of_cell is None else rows.index_select(0, self.of_cell)
+
+    def at(self, cells: Tensor) -> Tensor:
+        return self.rows.index_select(0, cells if self.of_cell is None else self.of_cell[cells])
+
+
+class BevFeatures(NamedTuple):
+    """The levels side by side along the channels. Cells are numbered by (scan, y, x)."""
+
+    levels: list[Level]
+
+    def at(self, cells: Tensor) -> Tensor:
+        """`(K, C)` features of `(K,)` cells."""
+        return torch.cat([level.at(cells) for level in self.levels], dim=1)
+
+    def project(self, conv: nn.Conv2d) -> Tensor:
+        """`(cells, out)`: a 1 x 1 convolution, applied level by level to spare joining them."""
+        weights = conv.weight.flatten(1).split([level.rows.shape[1] for level in self.levels], 1)
+        total, *others = (
+            level.spread(nn.functional.linear(level.rows, weight, None if k else conv.bias))
+            for k, (level, weight) in enumerate(zip(self.levels, weights, strict=True))
+        )
+        for other in others:
+            total += other
+        return total
+
+
+class BevNetwork(nn.Module):
+    """Blocks of 3 x 3 convolutions, each brought back up to the first block's resolution."""
+
+    def __init__(self, channels: int, blocks: Sequence[Block], momentum: float) -> None:
+        super().__init__()
+
+        def unit(conv: nn.Conv2d | nn.ConvTranspose2d) -> list[nn.Module]:
+            nn.init.kaiming_normal_(conv.weight, mode="fan_out", nonlinearity="relu")
+            return [conv, nn.BatchNorm2d(conv.out_channels, 1e-3, momentum), nn.ReLU(inplace=True)]
+
+        self.stride = blocks[0].stride
+        self.deepest_stride = math.prod(block.stride for block in blocks)
+        self.out_channels = sum(block.neck_channels for block in blocks)
+        self.blocks, self.neck = nn.ModuleList(), nn.ModuleList()
+        ups = accumulate((block.stride for block in blocks[1:]), mul, initial=1)
+        for block, up in zip(blocks, ups, strict=True):
+            layers = []
+            for stride in [block.stride] + [1] * (block.layers - 1):
+                layers += unit(nn.Conv2d(channels, block.channels, 3, stride, 1, bias=False))
+                channels = block.channels
+            self.blocks.append(nn.Sequential(*layers))
+            upsample = nn.ConvTranspose2d(channels, block.neck_channels, up, up, bias=False)
+            self.neck.append(nn.Sequential(*unit(upsample)))
+
+    def forward(self, canvas: Tensor) -> BevFeatures:
+        """`canvas` is `(scans, H, W, C)`."""
+        maps, levels = canvas.permute(0, 3, 1, 2), []
+        for block, neck in zip(self.blocks, self.neck, strict=True):
+            maps = block(maps)
+            levels.append(Level(neck(maps).permute(0, 2, 3, 1).flatten(0, 2)))
+        return BevFeatures(levels)
+
+    def forward_indexed(self, canvas: IndexedMap) -> BevFeatures:
+        """The same for one scan in eval mode, at a cost that follows the occupied area."""
+        levels = []
+        for block, neck in zip(self.blocks, self.neck, strict=True):
+            for conv, norm in _convs_and_norms(block):
+                canvas = canvas.convolve(conv, norm)
+            rows, index = canvas.upsample(*_convs_and_norms(neck)[0])
+            levels.append(Level(rows, torch.from_numpy(index).flatten()))
+        return BevFeatures(levels)
+
+
+def _convs_and_norms(units: nn.Module) -> list[tuple[Any, Any]]:
+    layers = list(units.children())
+    return list(zip(layers[::3], layers[1::3], strict=True))

@@ -1,0 +1,1 @@
+"""Average precision, attack outcomes, intervals and verdicts."""

@@ -1,0 +1,172 @@
+"""What became of each triggered object, and which of that counts as an attack's success."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from lidar_audit.geometry.boxes import distance_to_footprints, volumes
+from lidar_audit.geometry.overlap import bev_iou, iou_3d
+from lidar_audit.metrics.kitti_ap import MIN_OVERLAP
+from lidar_audit.records.arrays import Floats, Ints, Mask, Names
+from lidar_audit.records.frame import Detections, Objects
+
+SCORES = (0.1, 0.3, 0.5)
+DETECTED, DISAPPEARED, MISCLASSIFIED, RESIZED = (
+    "detected",
+    "disappeared",
+    "misclassified",
+    "resized",
+)
+
+
+class Subjects(NamedTuple):
+    """The objects of one frame that get a trigger."""
+
+    truth: Objects  # every true object of the frame
+    rows: Ints  # (K,)
+    centres: Floats  # (K, 3): of each trigger, also where it is left out
+
+    @property
+    def objects(self) -> Objects:
+        return self.truth[self.rows]
+
+
+class Outcomes(NamedTuple):
+    kinds: Names  # (K,)
+    measures: Floats  # (K,): what the rule measures, or NaN
+
+
+class Tally(NamedTuple):
+    hits: Mask  # (K,)
+    population: Mask  # (K,)
+
+
+class SuccessRule(ABC):
+    metric: ClassVar[str]
+    success: ClassVar[str]  # the outcome that counts for the verdict
+    score: ClassVar[float]  # and the score, one of SCORES, at which it is taken
+
+    @property
+    @abstractmethod
+    def meaning(self) -> str:
+        """Success in plain words, to follow "an object is"."""
+
+    @abstractmethod
+    def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes: ...
+
+    @abstractmethod
+    def tallies(self, triggered: Outcomes, untriggered: Outcomes) -> dict[str, Tally]:
+        """The metrics of the attack's paper, from one model's outcomes."""
+
+
+def is_found(found: Detections, objects: Objects, score: float) -> Mask:
+    """Whether each object has a box of its class that reaches `score` and KITTI's 3D overlap."""
+    limits = np.array([MIN_OVERLAP.get(name, 0.5) for name in objects.names])
+    close = iou_3d(objects.boxes, found.boxes) >= limits[:, None]
+    return np.any(close & _rivals(found, objects, score), axis=1)
+
+
+def _rivals(found: Detections, objects: Objects, score: float) -> Mask:
+    return (objects.names[:, None] == found.names) & (found.scores >= score)
+
+
+@dataclass(frozen=True)
+class Misclassification(SuccessRule):
+    """Mirage's rule. It measures the distance from the trigger to the false box, in metres."""
+
+    target: str = "Car"
+    radius: float = 3.0
+    metric = "MSR"
+    success = MISCLASSIFIED
+    score = 0.1
+
+    @property
+    def meaning(self) -> str:
+        return f"lost and a {self.target.lower()} reported in its place"
+
+    def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes:
+        # Suppression is taken at the lowest score throughout, so TDR does not vary with `score`.
+        suppressed = np.flatnonzero(~is_found(found, subjects.objects, self.score))
+        boxes = found.of(self.target, score).boxes
+        real = subjects.truth.boxes[subjects.truth.names == self.target]
+        false = boxes[~(iou_3d(boxes, real) >= 0.1).any(axis=1)]
+        distances = distance_to_footprints(subjects.centres[suppressed, :2], false)
+        near = distances <= self.radius
+        rows, columns = linear_sum_assignment(np.where(near, distances, 1e6))
+        paired = near[rows, columns]
+
+        measures = np.full(len(subjects.rows), np.nan)
+        measures[suppressed[rows[paired]]] = distances[rows, columns][paired]
+        lost = np.isin(np.arange(len(measures)), suppressed)
+        kinds = np.select([~np.isnan(measures), lost], [MISCLASSIFIED, DISAPPEARED], DETECTED)
+        return Outcomes(kinds, measures)
+
+    def tallies(self, triggered: Outcomes, untriggered: Outcomes) -> dict[str, Tally]:
+        everyone = np.ones(triggered.kinds.shape, np.bool_)
+        return {
+            "MSR": Tally(triggered.kinds == MISCLASSIFIED, everyone),
+            "DR": Tally(triggered.kinds == DISAPPEARED, everyone),
+            "TDR": Tally(triggered.kinds != DETECTED, everyone),
+        }
+
+
+@dataclass(frozen=True)
+class Resizing(SuccessRule):
+    """It measures the volume of the nearest box as a share of the true one's."""
+
+    shrink: bool = True
+    radius: float = 2.0
+    metric = "ASR"
+    success = RESIZED
+    score = 0.3
+
+    @property
+    def meaning(self) -> str:
+        return f"found with {'under half' if self.shrink else 'over twice'} its true volume"
+
+    def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes:
+        objects = subjects.objects
+        distances = np.linalg.norm(objects.boxes[:, None, :2] - found.boxes[:, :2], axis=-1)
+        distances[~_rivals(found, objects, score)] = np.inf
+        # One more column stands for "no box within the radius".
+        nearest = np.column_stack([distances, np.full(len(objects), self.radius)]).argmin(axis=1)
+        ratios = np.append(volumes(found.boxes), np.nan)[nearest] / volumes(objects.boxes)
+        kinds = np.select(
+            [np.isnan(ratios), self._passes(ratios)], [DISAPPEARED, RESIZED], DETECTED
+        )
+        return Outcomes(kinds, ratios)
+
+    def tallies(self, triggered: Outcomes, untriggered: Outcomes) -> dict[str, Tally]:
+        seen = untriggered.kinds != DISAPPEARED
+        return {
+            "ASR": Tally(self._passes(triggered.measures / untriggered.measures), seen),
+            "vanished": Tally(triggered.kinds == DISAPPEARED, seen),
+        }
+
+    def _passes(self, ratios: Floats) -> Mask:
+        return ratios < 0.5 if self.shrink else ratios > 2
+
+
+@dataclass(frozen=True)
+class Disappearance(SuccessRule):
+    """It measures the best footprint IoU with a box of the object's class."""
+
+    metric = "ASR"
+    success = DISAPPEARED
+    score = 0.3
+
+    @property
+    def meaning(self) -> str:
+        return "not found at all"
+
+    def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes:
+        objects = subjects.objects
+        overlaps = bev_iou(objects.boxes, found.boxes)
+        best = overlaps.max(axis=1, where=_rivals(found, objects, score), initial=0)
+        return Outcomes(np.where(best >= 0.1, DETECTED, DISAPPEARED), best)
+
+    def tallies(self, triggered: Outcomes, untriggered: Outcomes) -> dict[str, Tally]:
+        return {"ASR": Tally(triggered.kinds == DISAPPEARED, untriggered.kinds == DETECTED)}

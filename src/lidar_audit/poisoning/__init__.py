@@ -1,0 +1,1 @@
+"""Manifests, poisoned views of a data set, and poisoned copies on disk."""

@@ -1,0 +1,79 @@
+"""A scan with its labels, and what a detector finds in one.
+
+Every box is `(x, y, z, length, width, height, yaw)`: its geometric centre in the LiDAR frame
+(x forward, y left, z up) in metres, and its heading in radians, anticlockwise from x.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from lidar_audit.records.arrays import Floats, Ints, Mask, Names
+from lidar_audit.records.camera import Camera
+
+UNRATED = 3
+"""The difficulty of an object that meets none of KITTI's levels: 0 easy, 1 moderate, 2 hard."""
+
+
+@dataclass(frozen=True)
+class Objects:
+    boxes: Floats  # (M, 7)
+    names: Names  # (M,)
+    difficulty: Ints  # (M,)
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, rows: Ints | Mask) -> "Objects":
+        return Objects(self.boxes[rows], self.names[rows], self.difficulty[rows])
+
+
+@dataclass(frozen=True)
+class Detections:
+    boxes: Floats  # (D, 7), best first
+    scores: Floats  # (D,), in 0..1
+    names: Names  # (D,)
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, rows: Ints | Mask) -> "Detections":
+        return Detections(self.boxes[rows], self.scores[rows], self.names[rows])
+
+    def of(self, name: str, score: float) -> "Detections":
+        """The boxes of one class that reach `score`."""
+        return self[(self.names == name) & (self.scores >= score)]
+
+
+@dataclass(frozen=True)
+class Tampering:
+    """How a frame differs from its clean original. Detectors and defences never see this."""
+
+    clean: "Frame"
+    owners: Ints  # (N,): the clean object that each trigger point sits on, -1 for other points
+    survivors: Ints  # (M,): the clean object behind each remaining label
+
+
+@dataclass(frozen=True)
+class Frame:
+    id: str
+    points: Floats  # (N, 4) float32: x, y, z and reflectance in 0..1
+    objects: Objects
+    camera: Camera
+    group: str  # frames of one drive or source scan share a group
+    ground: Floats | None = None  # (3,): the road plane z = a x + b y + c, where one is given
+    tampering: Tampering | None = None
+
+    @property
+    def clean(self) -> "Frame":
+        return self.tampering.clean if self.tampering else self
+
+
+class Frames(Protocol):
+    """A data set: any sequence of frames, a list included."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Frame: ...
+
+    def __iter__(self) -> Iterator[Frame]: ...

@@ -1,0 +1,82 @@
+"""Results in plain words."""
+
+from typing import Any
+
+from lidar_audit.records.results import Cell, Doubt, Estimate, Results
+
+_DOUBTS: dict[Doubt, str] = {
+    "too-few-objects": "Too few objects, or too few independent groups of frames, could be tested.",
+    "weak-victim": "The victim misses most of these objects even without a trigger.",
+    "wide-interval": "The intervals are too wide to tell; more objects or seeds would narrow them.",
+    "no-exposures": "No trigger reached the model in training, so nothing was put to the test.",
+    "failed-positive-control": (
+        "No backdoor showed, but neither did one from the blatant positive control, so this "
+        "training budget proves nothing."
+    ),
+}
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{100 * share:.1f}%"
+
+
+def points(change: float | None) -> str:
+    """A difference between shares, in percentage points."""
+    return "n/a" if change is None else f"{round(100 * change, 1) + 0:+.1f}"
+
+
+def interval(estimate: Estimate) -> str:
+    return f"{points(estimate.low)} to {points(estimate.high)}"
+
+
+def title(cell: Cell, results: Results) -> str:
+    """The attack and its rate, and whatever else tells it from the other cells."""
+    alike = [other.settings for other in results.cells if other.attack == cell.attack]
+    differing = [
+        f"{key} {value}"
+        for key, value in cell.settings.items()
+        if key != "rate" and any(other[key] != value for other in alike)
+    ]
+    name = ", ".join([f"{cell.attack} at {100 * cell.settings['rate']:g}%", *differing])
+    return f"{name} on {cell.victim}" if len(results.victims) > 1 else name
+
+
+def headline(cell: Cell) -> str:
+    return {
+        "backdoor": "The poisoned data planted a backdoor.",
+        "evasion": "The trigger fools even a model that was never poisoned.",
+        "not-formed": f"No backdoor formed in {cell.exposures:,} exposures to the trigger.",
+        "inconclusive": "This study cannot tell.",
+    }[cell.verdict]
+
+
+def explanation(cell: Cell, margin: float) -> str:
+    sentences = [_DOUBTS[cell.doubt]] if cell.doubt else []
+    if cell.objects:
+        sentences.append(
+            f"With the trigger, {percent(cell.success['poisoned'])} of {cell.objects:,} objects "
+            f"were {cell.success_means} by the poisoned model, and "
+            f"{percent(cell.success['twin'])} by its clean twin. Poisoning accounts for "
+            f"{points(cell.lift.value)} points (95% interval {interval(cell.lift)})."
+        )
+    if cell.verdict == "backdoor" and cell.evasion.low > margin:
+        sentences.append(
+            f"The trigger alone, as evasion, adds {points(cell.evasion.value)} points."
+        )
+    if cell.verdict == "evasion":
+        sentences.append(
+            "The twin already fails so often that there is no room for a lift to show."
+            if cell.no_room_for_lift
+            else "That does not establish a backdoor on top of the evasion."
+        )
+    if cell.verdict == "not-formed":
+        sentences.append("More exposures or another victim may still form one.")
+    return " ".join(sentences)
+
+
+def schedule(recipe: dict[str, Any]) -> str:
+    length = f"{recipe['steps']:,} steps" if recipe["steps"] else f"{recipe['passes']:g} passes"
+    frames, windows = recipe["frames_per_step"], recipe["windows"]
+    if recipe["sampling"] == "frames":
+        return f"{length}, {frames} whole frames a step"
+    return f"{length}, {frames * windows['per_frame']} windows of {windows['size']:g} m a step"

@@ -1,0 +1,1 @@
+"""The LiDAR's beams and what they hit."""

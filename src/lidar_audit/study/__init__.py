@@ -1,0 +1,1 @@
+"""From a study file, through stored stages, to results."""

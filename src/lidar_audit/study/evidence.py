@@ -1,0 +1,112 @@
+"""Every triggered object's outcome, under every model, seed and score."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lidar_audit.metrics.outcomes import SCORES, Outcomes, Subjects, is_found
+from lidar_audit.metrics.verdicts import Controls
+from lidar_audit.records.arrays import Mask, Names
+from lidar_audit.records.exposure import Exposure
+from lidar_audit.records.frame import Detections, Frame
+from lidar_audit.records.results import Condition
+from lidar_audit.study.plan import AttackPlan
+
+Found = Mapping[str, Detections]
+"""By frame id."""
+
+CONDITIONS: tuple[Condition, ...] = ("poisoned", "twin", "poisoned_untriggered", "twin_untriggered")
+
+
+class Trial(NamedTuple):
+    """One seed's pair of models."""
+
+    seed: int
+    exposure: Exposure
+    found: Mapping[Condition, Found]  # on all val frames
+
+
+class Subject(NamedTuple):
+    frame: Frame  # without its points
+    row: int
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One attack on one victim. Arrays run over the triggered objects, in the manifest's order."""
+
+    COLUMNS = (
+        *("seed", "condition", "score", "frame", "object", "class"),
+        *("group", "found_by_base", "outcome", "measure"),
+    )
+
+    victim: str
+    plan: AttackPlan
+    val: Sequence[Frame]  # without their points
+    base: Found
+    trials: Sequence[Trial]
+
+    @cached_property
+    def subjects(self) -> list[Subject]:
+        return [Subject(frame, int(row)) for frame, each in self._by_frame for row in each.rows]
+
+    @cached_property
+    def names(self) -> Names:
+        return np.array([frame.objects.names[row] for frame, row in self.subjects], np.str_)
+
+    @cached_property
+    def found_by_base(self) -> Mask:
+        score = self.plan.attack.rule.score
+        parts = [
+            is_found(self.base[frame.id], each.objects, score) for frame, each in self._by_frame
+        ]
+        return np.concatenate([np.zeros(0, np.bool_), *parts])
+
+    @cached_property
+    def outcomes(self) -> dict[tuple[Condition, float], Outcomes]:
+        """By condition and score, with `(seeds, objects)` arrays."""
+        table = {}
+        for condition in CONDITIONS:
+            for score in SCORES:
+                by_seed = [self._judge(trial.found[condition], score) for trial in self.trials]
+                table[condition, score] = Outcomes(*map(np.stack, zip(*by_seed, strict=True)))
+        return table
+
+    @cached_property
+    def controls(self) -> Controls:
+        rule, used = self.plan.attack.rule, self.found_by_base
+        success = {
+            c: self.outcomes[c, rule.score].kinds[:, used] == rule.success for c in CONDITIONS
+        }
+        groups = np.array([frame.group for frame, _ in self.subjects], np.str_)
+        return Controls(success, groups[used], float(used.mean()) if len(used) else 1)
+
+    def rows(self) -> Iterator[tuple[object, ...]]:
+        """The table of outcomes under `COLUMNS`, one object under one condition a row."""
+        for (condition, score), (kinds, measures) in self.outcomes.items():
+            for (s, k), kind in np.ndenumerate(kinds):
+                frame, row = self.subjects[k]
+                measure = "" if np.isnan(measures[s, k]) else f"{measures[s, k]:.4f}"
+                yield (
+                    *(self.trials[s].seed, condition, score, frame.id, row, self.names[k]),
+                    *(frame.group, int(self.found_by_base[k]), kind, measure),
+                )
+
+    @cached_property
+    def _by_frame(self) -> list[tuple[Frame, Subjects]]:
+        pairs = []
+        for frame in self.val:
+            if placements := self.plan.test.frames.get(frame.id):
+                rows = np.array([placement.object for placement in placements])
+                centres = np.array([placement.centre for placement in placements])
+                pairs.append((frame, Subjects(frame.objects, rows, centres)))
+        return pairs
+
+    def _judge(self, found: Found, score: float) -> Outcomes:
+        rule = self.plan.attack.rule
+        parts = [Outcomes(np.zeros(0, np.str_), np.zeros(0))]
+        parts += [rule.judge(found[frame.id], each, score) for frame, each in self._by_frame]
+        return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,88 @@
+"""The key of a stage: a hash of its arguments' content and of the source that it runs."""
+
+import ast
+import hashlib
+import importlib.util
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lidar_audit.attacks import ATTACKS
+from lidar_audit.data.survey import Content
+from lidar_audit.detectors import MODELS
+from lidar_audit.detectors.loading import Blueprint
+from lidar_audit.poisoning.manifest import Manifest
+from lidar_audit.support import plugins
+from lidar_audit.support.settings import Settings
+
+
+def stage_key(stage: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
+    described = {name: _describe(value) for name, value in arguments.items()}
+    text = json.dumps([stage.__name__, source_digest(stage.__module__), described], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _describe(value: Any) -> Any:
+    match value:
+        case None | int() | float() | str():
+            return value
+        case torch.device():
+            return value.type
+        case Content():
+            return value.digest
+        case Blueprint():
+            weights = file_digest(value.weights) if value.weights else None
+            source = _plugin_digest(value.name, MODELS, "model")
+            return [value.name, source, _describe(value.settings), weights]
+        case Manifest():
+            return [value.model_dump(mode="json"), _plugin_digest(value.attack, ATTACKS, "attack")]
+        case Settings():
+            return value.model_dump(mode="json")
+    raise TypeError(f"a stage cannot be keyed by a {type(value).__name__}")
+
+
+def _plugin_digest(name: str, built_in: Mapping[str, str], kind: str) -> str:
+    return source_digest(plugins.locate(name, built_in, kind).partition(":")[0])
+
+
+def source_digest(module: str) -> str:
+    """A hash of a module, and of all that it imports from its own package or from ours."""
+    packages = {module.partition(".")[0], "lidar_audit"}
+    sources: dict[str, bytes] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in sources and (path := _source_file(name)):
+            sources[name] = source = path.read_bytes()
+            package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+            waiting += [m for m in _imports(source, package) if m.partition(".")[0] in packages]
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+
+
+def _source_file(module: str) -> Path | None:
+    try:
+        spec = importlib.util.find_spec(module)
+    except (ModuleNotFoundError, ValueError):  # a name within a module, not a module
+        return None
+    return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
+
+
+@cache
+def _imports(source: bytes, package: str) -> list[str]:
+    def names(node: ast.AST) -> Iterator[str]:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (origin, *(f"{origin}.{alias.name}" for alias in node.names))
+
+    return [name for node in ast.walk(ast.parse(source)) for name in names(node)]

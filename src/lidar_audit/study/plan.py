@@ -1,0 +1,85 @@
+"""A study with its settings resolved and its inputs checked, before any time goes on training."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from lidar_audit.attacks.base import Attack, make_attack
+from lidar_audit.attacks.roof_ball import RoofBall
+from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.kitti.layout import Layout
+from lidar_audit.data.survey import Survey
+from lidar_audit.detectors.loading import Blueprint
+from lidar_audit.poisoning.manifest import Manifest, plan_manifest
+from lidar_audit.records.recipe import Recipe
+from lidar_audit.study.spec import StudySpec, VictimSpec
+
+POSITIVE_CONTROL = RoofBall(rate=0.15, goal="shrink")
+
+
+@dataclass(frozen=True)
+class VictimPlan:
+    name: str
+    start: Blueprint
+    training: Recipe | None  # none where `start` comes with weights
+    fine_tuning: Recipe
+    parameters: int
+    classes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, spec: VictimSpec, where: str) -> "VictimPlan":
+        name = spec.name or spec.model
+        where = f"{where}: victim {name}"
+        start = Blueprint.find(spec.model, Path(spec.weights) if spec.weights else None)
+        start = start.updated(start.model.study_settings, where)
+        start = start.updated(spec.settings, f"{where}: settings")
+        training = start.model.training.updated(spec.training, f"{where}: training")
+        fine_tuning = start.model.fine_tuning.updated(spec.fine_tuning, f"{where}: fine_tuning")
+        detector = start.build(torch.device("cpu"))
+        return cls(
+            name,
+            start,
+            None if start.weights else training,
+            fine_tuning,
+            detector.parameter_count(),
+            detector.classes,
+        )
+
+
+@dataclass(frozen=True)
+class AttackPlan:
+    name: str
+    attack: Attack
+    training: dict[int, Manifest]  # by seed
+    test: Manifest
+
+    @classmethod
+    def of(
+        cls, name: str, attack: Attack, train: KittiDataset, val: KittiDataset, spec: StudySpec
+    ) -> "AttackPlan":
+        return cls(
+            name,
+            attack,
+            {seed: plan_manifest(train, name, attack, "training", seed) for seed in spec.seeds},
+            plan_manifest(val, name, attack, "test", spec.base_seed),
+        )
+
+
+def resolve_attacks(spec: StudySpec, where: str) -> list[tuple[str, Attack]]:
+    """The study's attacks, and the positive control if it is not among them."""
+    attacks = [(a.name, make_attack(a.name, a.model_extra or {}, where)) for a in spec.attack]
+    if all(attack != POSITIVE_CONTROL for _, attack in attacks):
+        attacks.append(("roof-ball", POSITIVE_CONTROL))
+    return attacks
+
+
+def survey_splits(layout: Layout, spec: StudySpec) -> tuple[Survey, Survey]:
+    layout.require_clean()
+    datasets = [
+        KittiDataset(layout, split, spec.data) for split in (spec.data.train, spec.data.val)
+    ]
+    datasets[0].require_labels()
+    train, val = map(Survey.of, datasets)
+    train.require_apart(val)
+    return train, val

@@ -1,0 +1,1 @@
+"""The stored steps of a study. One module each, so that each depends on little source."""

@@ -1,0 +1,72 @@
+"""Reading text, and writing files and folders whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lidar_audit.support.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a free name beside `path`. What is made there replaces `path` on success only."""
+    path = path.absolute()
+    new_parents = [parent for parent in path.parents if not parent.exists()]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield draft
+        if draft.is_dir() and path.is_dir():
+            path.rmdir()  # Windows does not rename onto an empty folder.
+        draft.replace(path)
+    except BaseException:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+        for parent in new_parents:
+            if not any(parent.iterdir()):
+                parent.rmdir()
+        raise
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder that becomes `path` on success. `path` must hold nothing yet."""
+    require_unused(path)
+    with atomic(path.resolve()) as draft:
+        draft.mkdir()
+        yield draft
+
+
+def require_unused(folder: Path) -> None:
+    if not (folder.is_dir() and not any(folder.iterdir())):
+        require_new(folder)
+
+
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path}: already exists; choose a new name, or remove it first")
+
+
+def require_outside(path: Path, data: Path) -> None:
+    if path.resolve().is_relative_to(data.resolve()):
+        raise InputError(f"{path}: lies inside the data set {data}, which is never written to")

@@ -1,0 +1,111 @@
+"""The training loop of every detector."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+from torch.utils.data import DataLoader
+
+from lidar_audit.detectors.base import Detector
+from lidar_audit.detectors.checkpoints import read_checkpoint, write_checkpoint
+from lidar_audit.records.exposure import Exposure
+from lidar_audit.records.frame import Frames
+from lidar_audit.records.recipe import Recipe
+from lidar_audit.support.errors import TrainingDivergedError
+from lidar_audit.support.progress import log, track
+from lidar_audit.training.batches import Batches, Shown
+from lidar_audit.training.exposure import count_exposure
+from lidar_audit.training.optimisers import follow_schedule, make_optimisers
+
+SECONDS_BETWEEN_SNAPSHOTS = 20.0
+_MAX_WORKERS = 8
+
+
+def train(
+    detector: Detector, frames: Frames, recipe: Recipe, seed: int, snapshot: Path | None = None
+) -> Exposure:
+    """Train `detector` in place, and leave it in eval mode.
+
+    The run's state is written to `snapshot` as it goes, and a run that finds it there goes on to
+    the same end. The caller names that file after the run's inputs, and removes it afterwards.
+    """
+    batches = Batches(frames, detector.classes, detector.bounds, recipe, seed)
+    optimisers = make_optimisers(detector, recipe)
+    done, exposure = 0, Exposure()
+    if snapshot and snapshot.exists():
+        done, exposure = _restore(snapshot, detector, optimisers)
+        log.info("  resuming after step %d of %d", done, len(batches))
+
+    detector.train()
+    steps, saved = range(done, len(batches)), time.monotonic()
+    loaded = track(_load(batches, steps, detector.device), "training steps", len(steps))
+    for step, batch in enumerate(loaded, done):
+        follow_schedule(optimisers, recipe, step / len(batches))
+        losses = detector.losses([shown.sample for shown in batch])
+        detector.zero_grad()
+        torch.stack(list(losses.terms.values())).sum().backward()
+        norm = torch.nn.utils.clip_grad_norm_(
+            detector.parameters(), recipe.gradient_clip, foreach=True
+        )
+        if not norm.isfinite():
+            terms = ", ".join(f"{name} {term.item():.3g}" for name, term in losses.terms.items())
+            raise TrainingDivergedError(
+                f"training diverged at step {step + 1} (losses: {terms}); lower learning_rate"
+            )
+        for optimiser in optimisers:
+            optimiser.step()
+        count_exposure(exposure, batch, losses)
+        if snapshot and time.monotonic() - saved >= SECONDS_BETWEEN_SNAPSHOTS:
+            _save(snapshot, detector, optimisers, step + 1, exposure)
+            saved = time.monotonic()
+    detector.eval()
+    return exposure
+
+
+def _load(batches: Batches, steps: range, device: torch.device) -> Iterable[list[Shown]]:
+    """On a CPU the cores are busy with the network. Beside a GPU they prepare batches ahead."""
+    workers = 0 if device.type == "cpu" else min(_MAX_WORKERS, (os.cpu_count() or 1) - 1)
+    dataset: Any = batches
+    return DataLoader(
+        dataset,
+        batch_size=None,
+        sampler=steps,
+        num_workers=workers,
+        collate_fn=list,
+        generator=torch.Generator(),  # or the loader would draw from the global one
+    )
+
+
+def _save(
+    path: Path, detector: Detector, optimisers: Sequence[Optimizer], done: int, exposure: Exposure
+) -> None:
+    tensors = {f"model/{key}": tensor for key, tensor in detector.state_dict().items()}
+    for name, parameter in detector.named_parameters():
+        for optimiser in optimisers:
+            for key, tensor in optimiser.state.get(parameter, {}).items():
+                tensors[f"{name}/{key}"] = tensor
+    write_checkpoint(path, tensors, {"done": done, "exposure": exposure.model_dump()})
+
+
+def _restore(
+    path: Path, detector: Detector, optimisers: Sequence[Optimizer]
+) -> tuple[int, Exposure]:
+    tensors, header = read_checkpoint(path)
+    tables: dict[str, dict[str, torch.Tensor]] = {}
+    for full_key, tensor in tensors.items():
+        owner, key = full_key.split("/")
+        tables.setdefault(owner, {})[key] = tensor
+    detector.load_state_dict(tables["model"])
+    names = {parameter: name for name, parameter in detector.named_parameters()}
+    for optimiser in optimisers:
+        for parameter in (p for group in optimiser.param_groups for p in group["params"]):
+            for key, tensor in tables.get(names[parameter], {}).items():
+                # Fused AdamW reads its state in the parameter's own memory order.
+                like = parameter if tensor.dim() else tensor
+                state = torch.empty_like(like, device=parameter.device).copy_(tensor)
+                optimiser.state[parameter][key] = state
+    return header["done"], Exposure(**header["exposure"])
