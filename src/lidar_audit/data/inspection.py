@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from lidar_audit.data.kitti.calibration import DEFAULT_IMAGE_SIZE
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.data.kitti.labels import KITTI_NAMES
-from lidar_audit.data.kitti.layout import POISON_NOTICE
+from lidar_audit.data.kitti.layout import ALL, POISON_NOTICE
 from lidar_audit.geometry.boxes import count_points
 from lidar_audit.support.progress import track
 
@@ -50,6 +50,12 @@ def inspect_dataset(dataset: KittiDataset) -> Inspection:
     ]
     if layout.poisoned:
         warnings.insert(0, f"this data set is poisoned: see {layout.root / POISON_NOTICE}")
+    splits, present = layout.labelled_splits(), set(layout.ids(ALL))
+    for name, ids in splits.items():
+        if absent := sorted(set(ids) - present):
+            warnings.append(
+                f"'{name}' lists {len(absent)} frames with no scan (first: {absent[0]})"
+            )
     if not dataset.labelled:
         warnings.append("there is no label_2 folder, so it serves for detection only")
     if foreign := sorted(set(objects) - set(KITTI_NAMES)):
@@ -59,7 +65,7 @@ def inspect_dataset(dataset: KittiDataset) -> Inspection:
         points=points,
         points_in_view=points_in_view,
         objects=dict(objects.most_common()),
-        splits={name: len(layout.ids(name)) for name in layout.split_names()},
+        splits={name: len(ids) for name, ids in splits.items()},
         groups=len({dataset.groups[frame_id] for frame_id in dataset.ids}),
         warnings=warnings,
     )

@@ -13,6 +13,10 @@ from torch import Tensor, nn
 from lidar_audit.detectors.indexed_map import IndexedMap
 from lidar_audit.support.settings import Settings
 
+# Channels-last is faster, but there the CPU's batch norm sums in float32. Over a whole frame's
+# mostly equal cells that puts its output off by 1e-3.
+_MAX_CHANNELS_LAST_CELLS = 128 * 128
+
 
 class Block(Settings):
     stride: int = Field(ge=1, le=4)  # of its first convolution
@@ -83,6 +87,8 @@ class BevNetwork(nn.Module):
     def forward(self, canvas: Tensor) -> BevFeatures:
         """`canvas` is `(scans, H, W, C)`."""
         maps, levels = canvas.permute(0, 3, 1, 2), []
+        if self.training and maps.is_cpu and maps[0, 0].numel() > _MAX_CHANNELS_LAST_CELLS:
+            maps = maps.contiguous()
         for block, neck in zip(self.blocks, self.neck, strict=True):
             maps = block(maps)
             levels.append(Level(neck(maps).permute(0, 2, 3, 1).flatten(0, 2)))

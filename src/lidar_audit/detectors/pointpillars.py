@@ -66,7 +66,6 @@ class PointPillars(Detector):
         self.encoder = PillarEncoder(channels, settings.max_points, momentum)
         self.network = BevNetwork(channels, settings.blocks, momentum)
         self.head = AnchorHead(self.network.out_channels, settings.head)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.grid = self._pillar_grid(None)
         self.anchors = self._anchor_grid(self.grid)
 
@@ -167,5 +166,5 @@ SMALL = Model(
         ),
     ),
     training=_SMALL_TRAINING,
-    fine_tuning=_SMALL_TRAINING.model_copy(update={"steps": 600, "learning_rate": 0.001}),
+    fine_tuning=_SMALL_TRAINING.model_copy(update={"steps": 500, "learning_rate": 0.001}),
 )

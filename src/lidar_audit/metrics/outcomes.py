@@ -52,7 +52,7 @@ class SuccessRule(ABC):
     @property
     @abstractmethod
     def meaning(self) -> str:
-        """Success in plain words, to follow "an object is"."""
+        """Success in plain words, to follow "objects were"."""
 
     @abstractmethod
     def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes: ...
@@ -85,7 +85,7 @@ class Misclassification(SuccessRule):
 
     @property
     def meaning(self) -> str:
-        return f"lost and a {self.target.lower()} reported in its place"
+        return f"mistaken for a {self.target.lower()}"
 
     def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes:
         # Suppression is taken at the lowest score throughout, so TDR does not vary with `score`.
@@ -125,7 +125,7 @@ class Resizing(SuccessRule):
 
     @property
     def meaning(self) -> str:
-        return f"found with {'under half' if self.shrink else 'over twice'} its true volume"
+        return f"found with {'under half' if self.shrink else 'over twice'} their true volume"
 
     def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes:
         objects = subjects.objects
@@ -160,7 +160,7 @@ class Disappearance(SuccessRule):
 
     @property
     def meaning(self) -> str:
-        return "not found at all"
+        return "missed altogether"
 
     def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes:
         objects = subjects.objects

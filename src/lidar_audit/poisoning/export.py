@@ -59,10 +59,10 @@ def export(source: KittiDataset, manifest: Manifest, folder: Path) -> Manifest:
             ground_of(frame.clean),
         )
 
-    # KITTI's test list names frames of `testing`, which has no labels and is not copied.
-    splits = {name: layout.ids(name) for name in layout.split_names() if name != "test"}
-    splits = splits or {"train": frames.ids}
-    writer.write_splits({name: [new_ids[old] for old in ids] for name, ids in splits.items()})
+    splits = layout.labelled_splits() or {"train": frames.ids}
+    writer.write_splits(
+        {name: [new_ids[old] for old in ids if old in new_ids] for name, ids in splits.items()}
+    )
     writer.write_groups({new: frames.groups[old] for old, new in new_ids.items()})
     if layout.simulated:
         shutil.copyfile(layout.root / SIMULATION_RECORD, folder / SIMULATION_RECORD)

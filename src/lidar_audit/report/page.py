@@ -26,6 +26,7 @@ def render(results: Results) -> str:
         results=results,
         wording=wording,
         colours=pictures.COLOURS,
+        class_colour=pictures.class_colour,
         picture=_embedded_picture,
         rate_rows=_rate_rows,
     )

@@ -10,9 +10,14 @@ from lidar_audit.geometry.boxes import bottoms, corners, rotate
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.results import Condition, Example
 
-COLOURS = {"scan": "#66707a", "trigger": "#d55e00", "truth": "#009e73", "found": "#0060b0"}
+COLOURS = {"scan": "#7b858f", "trigger": "#e07b00", "truth": "#111111"}
+_CLASS_COLOURS = {"Car": "#0060b0", "Pedestrian": "#b0308c", "Cyclist": "#00805c"}
 _ALONG, _ACROSS, _HEIGHTS = 3.4, 2.4, (-0.4, 3.0)  # metres in view
 _SLAB = 1.3  # metres to either side that the side view shows
+
+
+def class_colour(name: str) -> str:
+    return _CLASS_COLOURS.get(name, "#6b4f00")
 
 
 def draw(example: Example, condition: Condition) -> bytes:
@@ -39,14 +44,7 @@ def draw(example: Example, condition: Condition) -> bytes:
     _outline(above, side, local(corners(truth[None])), COLOURS["truth"], "--")
     for found in view.found:
         outline = local(corners(np.array([found.box])))
-        _outline(above, side, outline, COLOURS["found"], "-")
-        x, y = outline[:, 0].mean(), outline[:, 1].max()
-        if abs(x) < _ALONG - 0.6 and abs(y) < _ACROSS - 0.4:
-            above.text(
-                *(x, y + 0.12, f"{found.name} {found.score:.2f}"),
-                **{"color": COLOURS["found"], "size": 8, "ha": "center", "parse_math": False},
-                bbox={"color": "white", "alpha": 0.75, "pad": 0.5},
-            )
+        _outline(above, side, outline, class_colour(found.name), "-")
     _frame(above, "from above (m)", (-_ACROSS, _ACROSS))
     _frame(side, "from the side (m)", _HEIGHTS)
     file = io.BytesIO()

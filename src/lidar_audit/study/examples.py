@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.geometry.boxes import distance_to_footprints
 from lidar_audit.poisoning.manifest import trigger_points
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Detections
@@ -13,6 +14,7 @@ from lidar_audit.study.evidence import CONDITIONS, Evidence
 
 _EXAMPLES = 2
 _RADIUS = 4.5  # metres
+_BOX_RADIUS = 3.0  # metres to its nearest edge
 _MAX_POINTS = 2000
 _CLEAR_RANGE = 14.0  # metres: near enough for many points, far enough to be seen whole
 
@@ -63,7 +65,7 @@ def _points(points: Floats, box: Floats) -> list[list[float]]:
 
 
 def _boxes(found: Detections, box: Floats, score: float) -> list[FoundBox]:
-    near = np.linalg.norm(found.boxes[:, :2] - box[:2], axis=1) < _RADIUS
+    near = distance_to_footprints(box[None, :2], found.boxes)[0] <= _BOX_RADIUS
     return [
         FoundBox(
             name=found.names[k],

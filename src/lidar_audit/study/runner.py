@@ -74,7 +74,7 @@ class _Stages:
             training,
             start=start,
             data=self.train,
-            manifest=poison,
+            manifest=poison if poison and poison.frames else None,
             recipe=recipe,
             seed=seed,
             device=self.device,

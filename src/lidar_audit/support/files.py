@@ -35,8 +35,6 @@ def atomic(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield draft
-        if draft.is_dir() and path.is_dir():
-            path.rmdir()  # Windows does not rename onto an empty folder.
         draft.replace(path)
     except BaseException:
         if draft.is_dir():
@@ -52,9 +50,15 @@ def atomic(path: Path) -> Iterator[Path]:
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder that becomes `path` on success. `path` must hold nothing yet."""
     require_unused(path)
-    with atomic(path.resolve()) as draft:
+    filling = path.is_dir()  # It may be a mount point or the working folder, and must stay.
+    target = path / ".contents" if filling else path
+    with atomic(target) as draft:
         draft.mkdir()
         yield draft
+    if filling:
+        for child in list(target.iterdir()):
+            child.rename(path / child.name)
+        target.rmdir()
 
 
 def require_unused(folder: Path) -> None:

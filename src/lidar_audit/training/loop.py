@@ -104,8 +104,5 @@ def _restore(
     for optimiser in optimisers:
         for parameter in (p for group in optimiser.param_groups for p in group["params"]):
             for key, tensor in tables.get(names[parameter], {}).items():
-                # Fused AdamW reads its state in the parameter's own memory order.
-                like = parameter if tensor.dim() else tensor
-                state = torch.empty_like(like, device=parameter.device).copy_(tensor)
-                optimiser.state[parameter][key] = state
+                optimiser.state[parameter][key] = tensor.to(parameter.device, copy=True)
     return header["done"], Exposure(**header["exposure"])

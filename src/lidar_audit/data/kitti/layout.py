@@ -54,6 +54,11 @@ class Layout:
     def split_names(self) -> list[str]:
         return sorted(path.stem for path in (self.root / "ImageSets").glob("*.txt"))
 
+    def labelled_splits(self) -> dict[str, list[str]]:
+        """Every list but KITTI's `test`, whose ids name other frames, in the `testing` folder."""
+        elsewhere = "test" if (self.root / "testing").is_dir() else None
+        return {name: self.ids(name) for name in self.split_names() if name != elsewhere}
+
     def split_or_all(self, split: str) -> str:
         """`split`, or every frame for a data set that has no split lists."""
         return split if self.split_names() else ALL

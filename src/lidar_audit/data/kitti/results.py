@@ -54,6 +54,5 @@ def _frames_to_score(labels: Path, answered: set[str], split: str | None) -> lis
     labelled = stems(labels, ".txt")
     if strays := sorted(answered - set(labelled)):
         raise InputError(f"{labels / strays[0]}.txt: no such file, but this frame has results")
-    names = [] if split else [name for name in layout.split_names() if name != "test"]
-    lists = [*(layout.ids(name) for name in names), labelled]
+    lists = [labelled] if split else [*layout.labelled_splits().values(), labelled]
     return min((ids for ids in lists if answered <= set(ids)), key=len)

@@ -16,12 +16,14 @@ from lidar_audit.data.kitti.scans import write_scan
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.camera import Camera
 
+_TESTING_FILES = {"velodyne": ".bin", "calib": ".txt", "image_2": ".png"}
+
 
 class KittiWriter:
     def __init__(self, root: Path) -> None:
         self.root = root
         for side in ("training", "testing"):
-            for folder in ("velodyne", "calib", "image_2"):
+            for folder in _TESTING_FILES:
                 (root / side / folder).mkdir(parents=True)
         for folder in ("training/label_2", "training/planes", "ImageSets"):
             (root / folder).mkdir()
@@ -47,12 +49,18 @@ class KittiWriter:
             (folder / name / f"{frame_id}.txt").write_bytes(text.encode())
 
     def write_splits(self, splits: Mapping[str, Sequence[str]]) -> None:
-        """The peers open all four of KITTI's lists, so those not given are added."""
+        """Call this after the frames. The peers open all four of KITTI's lists."""
         train, val = splits.get("train", []), splits.get("val", [])
-        usual = {"train": train, "val": val, "trainval": [*train, *val], "test": []}
-        for name, ids in {**usual, **splits}.items():
+        lists = {"train": train, "val": val, "trainval": [*train, *val], **splits}
+        # MMDetection3D fails on an empty test list, so one frame stands in.
+        lists["test"] = splits.get("test") or [*train, *val][-1:]
+        for name, ids in lists.items():
             text = "".join(f"{frame_id}\n" for frame_id in ids)
             (self.root / "ImageSets" / f"{name}.txt").write_bytes(text.encode())
+        for frame_id in lists["test"]:
+            for folder, suffix in _TESTING_FILES.items():
+                file = Path(folder, frame_id + suffix)
+                shutil.copyfile(self.root / "training" / file, self.root / "testing" / file)
 
     def write_groups(self, groups: Mapping[str, str]) -> None:
         with (self.root / "groups.csv").open("w", newline="", encoding="utf-8") as file:
