@@ -1,0 +1,112 @@
+"""Time each feature through the command line and the Python API, on a small and a large input.
+
+    python benchmarks/speed.py KITTI LABELS RESULTS [--model FILE]
+
+KITTI is a data set. LABELS and RESULTS are folders for `evaluate`. FILE is a trained
+`pointpillars-small`. Each figure is the quicker of two runs, so compiling is left out.
+"""
+
+import argparse
+import itertools
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import lidar_audit
+from lidar_audit.detectors.pointpillars import FULL
+from lidar_audit.records.sample import Sample
+from lidar_audit.training.scene import Scene
+
+SMALL = "pointpillars-small"
+FRAMES = 20
+
+
+def seconds(work, *arguments):
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def command(*arguments):
+    line = [sys.executable, "-m", "lidar_audit", *map(str, arguments)]
+    subprocess.run(line, check=True, capture_output=True)
+
+
+def commands(args, out):
+    """Rows of a name, a command line and the same work through the API."""
+    val, train = (lidar_audit.open_dataset(args.data, split) for split in ("val", "train"))
+    for frames in (28, 1400):
+        yield (
+            f"simulate, {frames} frames",
+            ("simulate", out, "--frames", frames),
+            lambda frames=frames: lidar_audit.simulate(out, frames),
+        )
+    yield (
+        f"inspect, {len(train)} frames",
+        ("inspect", args.data, "--split", "train"),
+        lambda: lidar_audit.inspect(train),
+    )
+    yield (
+        f"poison, {len(train) + len(val)} frames",
+        ("poison", args.data, out, "--attack", "roof-ball"),
+        lambda: lidar_audit.poison(train, out, "roof-ball"),
+    )
+    yield (
+        f"evaluate, {len(list(args.results.iterdir()))} frames",
+        ("evaluate", args.labels, args.results),
+        lambda: lidar_audit.evaluate(args.labels, args.results),
+    )
+    if args.model:
+        yield (
+            f"detect, {SMALL}, {len(val)} frames",
+            ("detect", args.data, "--model", SMALL, "--weights", args.model, "--out", out),
+            lambda: lidar_audit.detect(val, lidar_audit.load_detector(SMALL, args.model), out),
+        )
+
+
+def full_size(data):
+    """Median seconds a frame, with untrained weights and 100 boxes entering suppression."""
+    changes = {"settings.head.min_score": 0.011}
+    detector = lidar_audit.load_detector("pointpillars", changes=changes, device="cpu")
+    frames = list(itertools.islice(lidar_audit.open_dataset(data, "val"), FRAMES))
+    yield "inference", np.median([seconds(detector.detect, [frame.points]) for frame in frames])
+
+    def step(frame):
+        scene = Scene.of(frame, [anchor.name for anchor in FULL.settings.head.classes])
+        known = scene.labels >= 0
+        sample = Sample(scene.points, scene.boxes[known], scene.labels[known])
+        sum(detector.train().losses([sample]).terms.values()).backward()
+
+    yield "forward and backward", np.median([seconds(step, frame) for frame in frames])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("data", "labels", "results", "--model"):
+        parser.add_argument(name, type=Path)
+    args = parser.parse_args()
+    print("| Work | Command (s) | API (s) |\n| --- | --- | --- |")
+    print(f"| --help | {min(seconds(command, '--help') for _ in range(2)):.2f} | |")
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder) / "out"
+
+        def best(*work):
+            times = []
+            for _ in range(2):
+                shutil.rmtree(out, ignore_errors=True)
+                times.append(seconds(*work))
+            return min(times)
+
+        for name, line, call in commands(args, out):
+            print(f"| {name} | {best(command, *line):.2f} | {best(call):.2f} |", flush=True)
+    for name, median in full_size(args.data):
+        print(f"| pointpillars, {name}, median of {FRAMES} frames | | {median:.3f} |")
+
+
+if __name__ == "__main__":
+    main()
