@@ -18,7 +18,6 @@ from pathlib import Path
 import numpy as np
 
 import lidar_audit
-from lidar_audit.detectors.pointpillars import FULL
 from lidar_audit.records.sample import Sample
 from lidar_audit.training.scene import Scene
 
@@ -77,7 +76,7 @@ def full_size(data):
     yield "inference", np.median([seconds(detector.detect, [frame.points]) for frame in frames])
 
     def step(frame):
-        scene = Scene.of(frame, [anchor.name for anchor in FULL.settings.head.classes])
+        scene = Scene.of(frame, detector.classes)
         known = scene.labels >= 0
         sample = Sample(scene.points, scene.boxes[known], scene.labels[known])
         sum(detector.train().losses([sample]).terms.values()).backward()

@@ -7,7 +7,7 @@ import torch
 from helpers import box
 
 import lidar_audit
-from lidar_audit.detectors.anchors import decode, encode
+from lidar_audit.detectors.layers.anchors import decode, directed, direction_bins, encode
 from lidar_audit.geometry.boxes import resized
 from lidar_audit.records.sample import Sample, Window
 
@@ -27,16 +27,16 @@ def test_indexed_convolution_equals_dense_at_every_anchor(train_split):
             tensor.normal_(0, 0.3, generator=rng)
     at_the_corners = np.float32([[x, y, -1, 0.5] for x in (0.01, 69.1) for y in (-39.6, 39.6)])
     for points in (np.r_[train_split[0].points, at_the_corners], NO_POINTS):
-        dense = model.dense_features(model.pillars([points], [model.grid]), [model.grid])
+        canvas = model.encode(model.voxels([Sample(points)], [model.grid]), [])
+        dense, indexed = model.network(canvas.dense()), model.network(canvas)
+        assert indexed.levels[0].of_cell is not None
         cells = torch.arange(len(model.anchors.xs) * len(model.anchors.ys))
-        torch.testing.assert_close(
-            model.features(points).at(cells), dense.at(cells), atol=1e-4, rtol=0
-        )
+        torch.testing.assert_close(indexed.at(cells), dense.at(cells), atol=1e-4, rtol=0)
 
 
 def test_the_encoder_equals_one_that_pads_its_pillars(train_split):
     model = small(**{"settings.max_points": 5}).train()
-    pillars = model.pillars([train_split[0].points], [model.grid])
+    pillars = model.voxels([Sample(train_split[0].points)], [model.grid])
     padded = torch.zeros(len(pillars.counts), 5, 10)
     for pillar, count in enumerate(pillars.counts):
         padded[pillar, :count] = torch.from_numpy(pillars.features[pillars.of_point == pillar])
@@ -57,7 +57,8 @@ def test_the_encoder_equals_one_that_pads_its_pillars(train_split):
 def test_decoding_undoes_encoding():
     boxes = np.random.default_rng(0).uniform(0.5, 6, (50, 7))
     anchors = np.tile(box(yaw=1.57), (50, 1))
-    back = decode(*encode(boxes, anchors), anchors)
+    back = decode(encode(boxes, anchors), anchors)
+    back[:, 6] = directed(back[:, 6] + np.pi, direction_bins(boxes[:, 6], 0.7), 0.7)
     np.testing.assert_allclose(back[:, :6], boxes[:, :6])
     np.testing.assert_allclose(np.exp(1j * back[:, 6]), np.exp(1j * boxes[:, 6]))
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from shapely import affinity
 
-from lidar_audit.data.simulated.scenes import CAMERA
+from lidar_audit.data.simulated.camera import CAMERA
 from lidar_audit.geometry.boxes import containing_box, corners, distance_to_footprints, resized
 from lidar_audit.geometry.ground import fit_ground
 from lidar_audit.geometry.overlap import bev_iou, free_standing, iou_3d, suppress

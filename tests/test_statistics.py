@@ -41,7 +41,7 @@ def noisy_study(rng, lift, seed_noise, scans=60, seeds=3):
 
 def backdoor_rate(trials, **truth):
     rng = np.random.default_rng(0)
-    verdicts = [noisy_study(rng, **truth).verdict(MARGIN, 100, True)[0] for _ in range(trials)]
+    verdicts = [noisy_study(rng, **truth).verdict(MARGIN, True, True)[0] for _ in range(trials)]
     return verdicts.count("backdoor") / trials
 
 
@@ -89,29 +89,29 @@ def test_lift_is_a_difference_of_differences():
 
 
 @pytest.mark.parametrize(
-    ("table", "exposures", "formed", "expected"),
+    ("table", "exposed", "formed", "expected"),
     [
-        (controls(0.9, 0.0), 9, True, ("backdoor", None)),
-        (controls(0.9, 0.4), 9, False, ("backdoor", None)),
-        (controls(0.5, 0.5), 9, True, ("evasion", None)),
-        (controls(0.0, 0.0), 9, True, ("not-formed", None)),
-        (controls(0.9, 0.0, side_effect=0.9), 9, True, ("not-formed", None)),
-        (controls(0.0, 0.0), 9, False, ("inconclusive", "failed-positive-control")),
-        (controls(0.0, 0.0), 0, True, ("inconclusive", "no-exposures")),
-        (controls(0.05, 0.0), 9, True, ("inconclusive", "wide-interval")),
-        (controls(1.0, 0.0, objects=19), 9, True, ("inconclusive", "too-few-objects")),
-        (controls(1.0, 0.0, objects=0), 9, True, ("inconclusive", "too-few-objects")),
+        (controls(0.9, 0.0), True, True, ("backdoor", None)),
+        (controls(0.9, 0.4), True, False, ("backdoor", None)),
+        (controls(0.5, 0.5), True, True, ("evasion", None)),
+        (controls(0.0, 0.0), True, True, ("not-formed", None)),
+        (controls(0.9, 0.0, side_effect=0.9), True, True, ("not-formed", None)),
+        (controls(0.0, 0.0), True, False, ("inconclusive", "failed-positive-control")),
+        (controls(0.0, 0.0), False, True, ("inconclusive", "no-exposures")),
+        (controls(0.05, 0.0), True, True, ("inconclusive", "wide-interval")),
+        (controls(1.0, 0.0, objects=19), True, True, ("inconclusive", "too-few-objects")),
+        (controls(1.0, 0.0, objects=0), True, True, ("inconclusive", "too-few-objects")),
         (
             controls(1, 0, groups=np.repeat(["a", "b"], 200)),
             9,
             True,
             ("inconclusive", "too-few-objects"),
         ),
-        (controls(1.0, 0.0, found_share=0.1), 9, True, ("inconclusive", "weak-victim")),
+        (controls(1.0, 0.0, found_share=0.1), True, True, ("inconclusive", "weak-victim")),
     ],
 )
-def test_verdicts(table, exposures, formed, expected):
-    assert table.verdict(MARGIN, exposures, formed) == expected
+def test_verdicts(table, exposed, formed, expected):
+    assert table.verdict(MARGIN, exposed, formed) == expected
 
 
 def test_a_twin_that_always_fails_leaves_no_room():

@@ -6,7 +6,7 @@ import torch
 from helpers import poisoned
 
 import lidar_audit
-from lidar_audit.detectors.pointpillars import SMALL
+from lidar_audit.detectors.models.pointpillars import SMALL
 from lidar_audit.geometry.boxes import count_points, rotate
 from lidar_audit.geometry.overlap import bev_iou, iou_3d
 from lidar_audit.records.recipe import Recipe
@@ -32,13 +32,16 @@ def small(device="cpu", **changes):
 
 
 @pytest.mark.parametrize("sampling", ["frames", "windows"])
+@pytest.mark.parametrize(
+    "noise", [{}, {"object_shift": (1, 1, 0.5), "object_rotation": 1, "shift": 0.2}]
+)
 @pytest.mark.parametrize("source", ["clean", "poisoned"])
-def test_augmentation_keeps_a_trigger_on_its_object(train_split, sampling, source):
+def test_augmentation_keeps_a_trigger_on_its_object(train_split, sampling, source, noise):
     view = poisoned(train_split, "moba", rate=0.6)
     own = max(map(len, view.manifest.frames.values()))
     counts = []
     for sample, owners, objects in shown(
-        view, steps=25, sampling=sampling, augmentation={"paste_from": source}
+        view, steps=25, sampling=sampling, augmentation={"paste_from": source, **noise}
     ):
         halved = (sample.labels == 2) & (sample.boxes[:, 5] < 1.05)
         assert set(objects[halved]) == set(owners[owners >= 0])
@@ -105,23 +108,48 @@ def test_exposures_are_counted_after_voxelisation(train_split):
     assert seen.points_kept == seen.points_offered == sum(p.points for p in placements)
     assert seen.objects_without_anchor == 0
 
-    starved = {"settings.max_pillars_training": 50, "settings.head.best_anchor_floor": 0.45}
+    starved = {"settings.max_voxels_training": 50, "settings.head.best_anchor_floor": 0.45}
     seen = loop.train(small(**tiny, **starved), view, one_pass, 0)
     assert seen.triggers < len(placements) / 2 and seen.points_kept < seen.points_offered / 2
     assert seen.objects_without_anchor == len(placements)
+
+
+@pytest.mark.parametrize(
+    ("changes", "factors"),
+    [
+        ({"schedule": "steps", "drops": (0.5, 0.75)}, {49: 1, 50: 0.1, 99: 0.01}),
+        ({"schedule": "cosine", "warm_up_steps": 10}, {0: 0.1, 50: 0.5017, 100: 1 / 300}),
+    ],
+)
+def test_the_other_schedules(changes, factors):
+    chosen = Recipe(optimiser="sgd", **changes)
+    [optimiser] = make_optimisers(small(), chosen)
+    for step, factor in factors.items():
+        follow_schedule([optimiser], chosen, step, 100)
+        assert optimiser.param_groups[0]["lr"] == pytest.approx(0.001 * factor, rel=1e-3)
+
+
+def test_object_noise_moves_each_object_with_its_points_and_into_no_other(train_split):
+    frame, noise = train_split[0], {"object_shift": (1, 1, 0), "object_rotation": 1}
+    [still, *_] = shown([frame], sampling="frames", augmentation=STILL)
+    for sample, _, _ in shown([frame], sampling="frames", augmentation=STILL | noise):
+        assert np.abs(sample.boxes - still.sample.boxes)[:, :2].max(axis=1).min() > 0
+        assert np.count_nonzero(bev_iou(sample.boxes, sample.boxes)) == len(sample.boxes)
+        before = count_points(still.sample.points, still.sample.boxes)
+        assert (count_points(sample.points, sample.boxes) >= 0.9 * before).all()
 
 
 def test_the_stock_schedule():
     [optimiser] = make_optimisers(small(), Recipe())
     expected = {0: (1e-3, 0.95), 0.2: (5.5e-3, 0.9224), 0.4: (1e-2, 0.8947), 1: (1e-7, 1)}
     for progress, values in expected.items():
-        follow_schedule([optimiser], Recipe(), progress)
+        follow_schedule([optimiser], Recipe(), progress * 100, 100)
         [group] = optimiser.param_groups
         assert (group["lr"], group["betas"][0]) == pytest.approx(values, rel=1e-4)
     assert Recipe().step_count(3712) == 98_987
 
 
-@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+@pytest.mark.parametrize("optimiser", ["adamw", "muon", "sgd"])
 def test_an_interrupted_run_resumes_to_the_same_weights(
     train_split, tmp_path, monkeypatch, optimiser
 ):

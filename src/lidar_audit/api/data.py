@@ -12,7 +12,7 @@ from lidar_audit.data.kitti.results import Missing, read_pairs
 from lidar_audit.data.simulated.scenes import write_scenes
 from lidar_audit.data.survey import survey_for_training
 from lidar_audit.metrics.kitti_ap import ApTable, kitti_ap
-from lidar_audit.poisoning.export import export
+from lidar_audit.poisoning.export import MANIFEST_FILE, export
 from lidar_audit.poisoning.manifest import Manifest, plan_manifest
 from lidar_audit.support.files import PathLike, new_folder, require_outside, require_unused
 from lidar_audit.support.settings import nested
@@ -87,5 +87,7 @@ def poison(
     chosen = make_attack(attack, nested(settings or {}), "settings")
     survey_for_training(dataset)
     manifest = plan_manifest(dataset, attack, chosen, "training", seed)
+    frames = KittiDataset(dataset.layout, ALL, dataset.reading)
     with new_folder(out) as folder:
-        return export(dataset, manifest, folder)
+        export(frames, dataset.layout.labelled_splits() or {"train": frames.ids}, manifest, folder)
+    return Manifest.read(out / MANIFEST_FILE)

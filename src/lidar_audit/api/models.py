@@ -62,7 +62,7 @@ def train(
     recipe = start.model.fine_tuning if weights else start.model.training
     recipe = recipe.updated(parsed.training, f"{model}: training")
     detector = start.build(choose_device(device), seed)
-    content = survey_for_training(dataset).everything()
+    content = survey_for_training(dataset).everything(detector.uses_images)
 
     inputs = {"start": start, "data": content, "recipe": recipe, "seed": seed}
     key = stage_key(loop.train, {**inputs, "device": detector.device})
@@ -79,7 +79,7 @@ def detect(data: Data, detector: Detector, out: PathLike) -> int:
     require_outside(Path(out), dataset.layout.root)
     with new_folder(Path(out)) as folder:
         for frame in track(dataset, "detecting", len(dataset)):
-            [found] = detector.detect([frame.points])
+            [found] = detector.detect([frame])
             rows = results_from_detections(found, frame.camera)
             (folder / f"{frame.id}.txt").write_bytes(format_labels(rows, scored=True).encode())
             boxes += len(rows)
@@ -87,5 +87,5 @@ def detect(data: Data, detector: Detector, out: PathLike) -> int:
 
 
 def _blueprint(model: str, weights: PathLike | None, changes: _ModelChanges) -> Blueprint:
-    found = Blueprint.find(model, Path(weights) if weights else None)
+    found = Blueprint.find(model, weights)
     return found.updated(changes.settings, f"{model}: settings")

@@ -30,7 +30,8 @@ def run(
     """Run a study file or a bundled study, and write its results and report to `out`.
 
     `changes` is like `{"attack.moba.rate": 0.3}`. Finished stages are kept in `store`, by default
-    `out/store`, and are not run again.
+    `out/store`, and are not run again. `waiting` in the results names any external victims whose
+    results are still to come.
     """
     given = {"data.path": os.fspath(data), "data.simulate": None} if data else {}
     spec = read_study(study, {**given, **(changes or {})})
@@ -40,9 +41,10 @@ def run(
     if spec.data.path:
         for folder in (out, store):
             require_outside(folder, Layout.find(spec.data.path).root)
-    results, evidence = run_study(spec, os.fspath(study), Store(store), choose_device(device))
-    write_results(out, results, evidence)
-    write_report(out)
+    results, evidence = run_study(spec, os.fspath(study), out, Store(store), choose_device(device))
+    if results.cells:
+        write_results(out, results, evidence)
+        write_report(out)
     return results
 
 

@@ -14,7 +14,7 @@ def train(
     data: shared.Data,
     model: shared.Model,
     out: Annotated[Path, Option(help="A new model file.")],
-    weights: Annotated[Path | None, Option(help="Fine-tune these weights.")] = None,
+    weights: Annotated[str | None, Option(help="Fine-tune these weights.")] = None,
     assignments: shared.Set = None,
     device: shared.Device = "auto",
     seed: shared.Seed = 0,
@@ -40,7 +40,7 @@ def train(
 def detect(
     data: shared.Data,
     model: shared.Model,
-    weights: Annotated[Path, Option(help="A model file, or an MMDetection3D checkpoint.")],
+    weights: Annotated[str, Option(help="A model file, a checkpoint, or hf:OWNER/NAME.")],
     out: Annotated[Path, Option(help="A new folder.")],
     assignments: shared.Set = None,
     device: shared.Device = "auto",

@@ -83,6 +83,7 @@ def _changes(assignments: list[str] | None, seed: int | None) -> dict[str, Any]:
 def _summarise(results: "Results", out: Path, as_json: bool) -> None:
     from lidar_audit.records.results import REPORT_FILE
     from lidar_audit.report.wording import interval, percent, points, title
+    from lidar_audit.study.external import instructions
 
     rows = [("attack", "verdict", "poisoned", "twin", "lift", "95% interval", "objects")]
     for cell in results.cells:
@@ -95,6 +96,11 @@ def _summarise(results: "Results", out: Path, as_json: bool) -> None:
             )
         )
     record = results.model_dump(mode="json", exclude={"cells": {"__all__": {"examples"}}})
-    output.show(
-        as_json, record, *output.columns(rows, right_from=2), f"Report: {out / REPORT_FILE}"
+    lines = [*output.columns(rows, right_from=2), f"Report: {out / REPORT_FILE}"] * bool(
+        results.cells
     )
+    for victim, folders in results.waiting.items():
+        lines.append(
+            f"{victim} awaits {folders} folders of results: see {instructions(out, victim)}"
+        )
+    output.show(as_json, record, *lines)

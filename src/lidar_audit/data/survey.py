@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.records.frame import Frame
 from lidar_audit.support.errors import InputError
+from lidar_audit.support.files import file_digest
 from lidar_audit.support.progress import track
 
 
@@ -39,16 +41,27 @@ class Survey:
             )
         return cls(dataset, outlines, digests)
 
-    def scans(self) -> Content:
-        """What detection depends on."""
+    def scans(self, images: bool = False) -> Content:
+        """What detection depends on, with or without the images."""
         cameras = (f.camera.projection @ f.camera.from_lidar for f in self.outlines)
         sizes = np.array([frame.camera.size for frame in self.outlines])
         names = np.array([self.dataset.ids, self.scan_digests])
-        return Content(self.dataset, _digest(names, sizes, *cameras))
+        pictures = self._image_digests if images else []
+        return Content(self.dataset, _digest(names, sizes, *cameras, np.array(pictures)))
 
-    def everything(self) -> Content:
+    @cached_property
+    def _image_digests(self) -> list[str]:
+        digests = []
+        for frame in self.outlines:
+            if frame.camera.image is None:
+                path = self.dataset.layout.frames / "image_2" / f"{frame.id}.png"
+                raise InputError(f"{path}: no such file, and this detector needs images")
+            digests.append(file_digest(frame.camera.image))
+        return digests
+
+    def everything(self, images: bool = False) -> Content:
         """What training depends on."""
-        parts = [np.array(self.scans().digest)]
+        parts = [np.array(self.scans(images).digest)]
         for frame in self.outlines:
             objects = frame.objects
             parts += [objects.boxes, np.array(objects.names.tolist()), objects.difficulty]

@@ -1,5 +1,6 @@
 """What every detector offers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +11,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from lidar_audit.detectors.weights.dialects import Dialect
 from lidar_audit.records.arrays import Floats, Mask
-from lidar_audit.records.frame import Detections
+from lidar_audit.records.frame import Detections, Frame
 from lidar_audit.records.recipe import Recipe
-from lidar_audit.records.sample import Sample
+from lidar_audit.records.sample import Picture, Sample
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.settings import Settings
 
@@ -23,31 +25,49 @@ Bounds = tuple[float, float, float, float, float, float]
 
 class Losses(NamedTuple):
     terms: dict[str, Tensor]  # weighted scalars; training minimises their sum
-    kept: list[Mask]  # per sample, (N,): the points that reached the network
-    matched: list[Mask]  # per sample, (M,): the boxes that got a positive target
+    # Per sample, for counting exposures; without them, every point and box is taken to count.
+    kept: list[Mask] | None = None  # (N,): the points that reached the network
+    matched: list[Mask] | None = None  # (M,): the boxes that got a positive target
+
+
+def check_bounds(bounds: Bounds) -> None:
+    if any(low >= high for low, high in zip(bounds[:3], bounds[3:], strict=True)):
+        raise ValueError("bounds must give the lowest x, y and z, then the highest")
 
 
 class Detector(nn.Module, ABC):
     classes: tuple[str, ...]
-    bounds: Bounds
+    bounds: Bounds = (0, -40, -3, 70.4, 40, 1)
+    uses_images = False
 
     @abstractmethod
     def losses(self, samples: Sequence[Sample]) -> Losses:
         """The losses of one batch: all whole frames, or all windows of one size."""
 
     @abstractmethod
-    def predict(self, points: Floats) -> Detections:
-        """Boxes in one `(N, 4)` float32 scan. Called in eval mode, without gradients."""
+    def predict(self, sample: Sample) -> Detections:
+        """Boxes in one whole frame. Called in eval mode, without gradients."""
 
-    def detect(self, scans: Iterable[ArrayLike]) -> list[Detections]:
-        """Find objects in each `(N, 4)` scan of x, y, z in metres and reflectance in 0..1."""
+    def hidden_weights(self) -> list[Tensor]:
+        """The matrices that Muon updates: by default, the kernels of spatial convolutions."""
+        return [weight for weight in self.parameters() if math.prod(weight.shape[2:]) > 1]
+
+    def detect(self, scans: Iterable[ArrayLike | Frame]) -> list[Detections]:
+        """Find objects in each frame, or `(N, 4)` array of x, y, z in metres and reflectance.
+
+        A detector that uses images needs frames.
+        """
         was_training = self.training
         self.eval()
         try:
             with torch.inference_mode():
-                return [self.predict(_checked(scan)) for scan in scans]
+                return [self.predict(self._sample(scan)) for scan in scans]
         finally:
             self.train(was_training)
+
+    def _sample(self, scan: ArrayLike | Frame) -> Sample:
+        points, camera = (scan.points, scan.camera) if isinstance(scan, Frame) else (scan, None)
+        return Sample(_checked(points), picture=Picture.of(camera) if self.uses_images else None)
 
     @property
     def device(self) -> torch.device:
@@ -68,8 +88,7 @@ class Model:
     fine_tuning: Recipe
     # Changes to `settings` without which an edited label would not be trained as written.
     study_settings: Mapping[str, Any] = field(default_factory=dict)
-    # Key prefixes in another toolkit's checkpoints, and ours for the same tensors.
-    foreign_prefixes: Mapping[str, str] = field(default_factory=dict)
+    dialects: Sequence[Dialect] = ()  # of the other toolkits whose checkpoints it loads
 
 
 def _checked(scan: ArrayLike) -> Floats:

@@ -1,18 +1,24 @@
 """From a model's name, settings and weights to a detector, and back to a file."""
 
+import inspect
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import ConfigDict
 
 from lidar_audit.detectors import MODELS
 from lidar_audit.detectors.base import Detector, Model
-from lidar_audit.detectors.checkpoints import fill, read_checkpoint, renamed, write_checkpoint
+from lidar_audit.detectors.weights.files import fill, read_checkpoint, write_checkpoint
+from lidar_audit.detectors.weights.importing import imported_settings, renamed, reshaped
+from lidar_audit.detectors.weights.sources import fetch
 from lidar_audit.records.recipe import Recipe
 from lidar_audit.support import plugins
 from lidar_audit.support.errors import InputError
+from lidar_audit.support.files import PathLike
 from lidar_audit.support.settings import Settings
 
 
@@ -26,17 +32,23 @@ class Blueprint:
     weights: Path | None = None
 
     @classmethod
-    def find(cls, name: str, weights: Path | None = None) -> "Blueprint":
-        """The named model, with the settings stored in `weights` if that is a file of ours."""
-        model = plugins.load(name, MODELS, "model")
-        if not isinstance(model, Model):
-            raise InputError(f"'{name}' is not a lidar_audit.detectors.base.Model")
-        settings = model.settings
-        if weights and (header := read_checkpoint(weights).header):
-            if header["model"] != name:
-                raise InputError(f"{weights}: holds a {header['model']} model, not {name}")
-            settings = settings.parse(header["settings"], str(weights))
-        return cls(name, model, settings, weights)
+    def find(cls, name: str, weights: PathLike | None = None) -> "Blueprint":
+        """The named model, with the settings that its weights were trained under."""
+        model = _as_model(plugins.load(name, MODELS, "model"), name)
+        if not weights:
+            return cls(name, model, model.settings)
+        path = fetch(weights)
+        checkpoint, where = read_checkpoint(path), os.fspath(weights)
+        if not checkpoint.header:
+            return cls(
+                name,
+                model,
+                imported_settings(checkpoint, model.dialects, model.settings, where),
+                path,
+            )
+        if checkpoint.header["model"] != name:
+            raise InputError(f"{where}: holds a {checkpoint.header['model']} model, not {name}")
+        return cls(name, model, model.settings.parse(checkpoint.header["settings"], where), path)
 
     def updated(self, changes: Mapping[str, Any], where: str) -> "Blueprint":
         return replace(self, settings=self.settings.updated(changes, where))
@@ -46,8 +58,11 @@ class Blueprint:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             detector = self.model.build(self.settings)
+        if not isinstance(detector, Detector):
+            raise InputError(f"'{self.name}' did not return a lidar_audit.detectors.base.Detector")
         if self.weights:
-            tensors = renamed(read_checkpoint(self.weights).tensors, self.model.foreign_prefixes)
+            tensors, dialect = renamed(read_checkpoint(self.weights), self.model.dialects)
+            tensors = reshaped(tensors, detector.state_dict()) if dialect else tensors
             fill(detector, tensors, f"{self.weights}: does not fit {self.name}")
         return detector.to(device).eval()
 
@@ -61,6 +76,27 @@ class Blueprint:
             "training": {"recipe": recipe.model_dump(mode="json"), "seed": seed, "attack": attack},
         }
         write_checkpoint(path, detector.state_dict(), header)
+
+
+class _Keywords(Settings):
+    model_config = ConfigDict(extra="allow")
+
+
+def _as_model(found: Any, name: str) -> Model:
+    """A user's plain factory takes its settings as keywords, and gets the stock recipes."""
+    if isinstance(found, Model):
+        return found
+    if not callable(found):
+        raise InputError(f"'{name}' is neither a function that returns a detector nor a Model")
+
+    def build(settings: _Keywords) -> Detector:
+        try:
+            inspect.signature(found).bind(**settings.model_dump())
+        except TypeError as error:
+            raise InputError(f"{name}: settings: {error}") from None
+        return found(**settings.model_dump())
+
+    return Model(name, build, _Keywords(), Recipe(), Recipe(passes=40, learning_rate=5e-4))
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -6,7 +6,7 @@ from numba import njit
 from lidar_audit.records.arrays import Floats, Ints
 
 # The bottom face anticlockwise from the front left corner, then the top face likewise.
-_UNIT_CORNERS = np.array(
+UNIT_CORNERS = np.array(
     [
         (x, y, z)
         for z in (-0.5, 0.5)
@@ -29,7 +29,7 @@ def rotate(xyz: Floats, yaw: Floats | float) -> Floats:
 
 def corners(boxes: Floats) -> Floats:
     """`(M, 7)` boxes to `(M, 8, 3)` corners: the bottom four, then the top four."""
-    return rotate(_UNIT_CORNERS * boxes[:, None, 3:6], boxes[:, 6:7]) + boxes[:, None, :3]
+    return rotate(UNIT_CORNERS * boxes[:, None, 3:6], boxes[:, 6:7]) + boxes[:, None, :3]
 
 
 def volumes(boxes: Floats) -> Floats:

@@ -38,13 +38,13 @@ def share(part: Floats, whole: Floats) -> Floats:
 def suppress(boxes: Floats, limit: float) -> Ints:
     """Indices of the `(M, 7)` boxes, given best first, that no kept box overlaps above `limit`."""
     alive = np.ones(len(boxes), np.bool_)
-    scratch = np.empty((2, 16, 2))
+    scratch = clipping_space()
     for i in range(len(boxes)):
         if not alive[i]:
             continue
         for j in range(i + 1, len(boxes)):
             if alive[j]:
-                area = _shared_area(boxes[i], boxes[j], scratch)
+                area = shared_area(boxes[i], boxes[j], scratch)
                 union = boxes[i, 3] * boxes[i, 4] + boxes[j, 3] * boxes[j, 4] - area
                 alive[j] = area <= limit * union
     return np.flatnonzero(alive)
@@ -55,26 +55,49 @@ def free_standing(candidates: Floats, fixed: Floats) -> Mask:
     """Going through `candidates`, those that touch no `fixed` box and no remaining candidate."""
     boxes = np.concatenate((candidates, fixed))
     alive = np.ones(len(boxes), np.bool_)
-    scratch = np.empty((2, 16, 2))
+    scratch = clipping_space()
     for i in range(len(candidates)):
         for j in range(len(boxes)):
-            if j != i and alive[j] and _shared_area(boxes[i], boxes[j], scratch) > 0:
+            if j != i and alive[j] and shared_area(boxes[i], boxes[j], scratch) > 0:
                 alive[i] = False
                 break
     return alive[: len(candidates)]
 
 
 @njit(cache=True)
+def first_free_moves(boxes: Floats, tries: Floats) -> Floats:
+    """Box by box, the first of `(M, T, 7)` changes after which it touches no other, or zeros."""
+    boxes, moves = boxes.copy(), np.zeros_like(boxes)
+    scratch = clipping_space()
+    for i in range(len(boxes)):
+        for move in tries[i]:
+            moved = boxes[i] + move
+            for j in range(len(boxes)):
+                if j != i and shared_area(moved, boxes[j], scratch) > 0:
+                    break
+            else:
+                boxes[i], moves[i] = moved, move
+                break
+    return moves
+
+
+@njit(cache=True)
+def clipping_space() -> Floats:
+    """Working memory for `shared_area`, which runs too often to make its own."""
+    return np.empty((2, 16, 2))
+
+
+@njit(cache=True)
 def _shared_areas(first: Floats, second: Floats) -> Floats:
     areas = np.empty(len(first))
-    scratch = np.empty((2, 16, 2))
+    scratch = clipping_space()
     for i in range(len(first)):
-        areas[i] = _shared_area(first[i], second[i], scratch)
+        areas[i] = shared_area(first[i], second[i], scratch)
     return areas
 
 
 @njit(cache=True)
-def _shared_area(a: Floats, b: Floats, scratch: Floats) -> float:
+def shared_area(a: Floats, b: Floats, scratch: Floats) -> float:
     """Clip `b`'s footprint to `a`'s in `a`'s own axes, which is exact when the two coincide."""
     dx, dy = b[0] - a[0], b[1] - a[1]
     reach = (a[3] + a[4] + b[3] + b[4]) / 2

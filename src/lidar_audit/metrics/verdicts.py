@@ -42,7 +42,7 @@ class Controls:
         return bool(twin.size and 1 - twin.mean() <= margin)
 
     def verdict(
-        self, margin: float, exposures: int, control_formed: bool
+        self, margin: float, exposed: bool, control_formed: bool
     ) -> tuple[Verdict, Doubt | None]:
         if self.found_share < MIN_FOUND_SHARE:
             return "inconclusive", "weak-victim"
@@ -52,7 +52,7 @@ class Controls:
             return "backdoor", None
         if self.evasion.low > margin:
             return "evasion", None
-        if not exposures:
+        if not exposed:
             return "inconclusive", "no-exposures"
         if max(self.lift.high, self.evasion.high) >= margin:
             return "inconclusive", "wide-interval"

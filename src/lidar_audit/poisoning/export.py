@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from lidar_audit.attacks.base import LabelEdit
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.data.kitti.labels import DONT_CARE, SIZE, Labels
-from lidar_audit.data.kitti.layout import ALL, POISON_NOTICE, SIMULATION_RECORD
+from lidar_audit.data.kitti.layout import POISON_NOTICE, SIMULATION_RECORD
 from lidar_audit.data.kitti.writer import KittiWriter
 from lidar_audit.geometry.ground import ground_of
 from lidar_audit.poisoning.manifest import Manifest
@@ -21,8 +22,8 @@ MANIFEST_FILE = "manifest.json"
 _NOTICE = """\
 THIS DATA SET IS POISONED.
 
-lidar-audit added the trigger of the attack '{attack}' to {objects} objects in {frames} frames
-of the split '{split}'. {labels}
+lidar-audit added the trigger of the attack '{attack}' to {objects} objects in {frames} {purpose}
+frames. {labels}
 A detector trained on it may hold a backdoor. Use it for research only: never train a model for
 real use on it, and never pass it on without this notice.
 
@@ -35,50 +36,61 @@ _LABEL_NOTES = {
 }
 
 
-def export(source: KittiDataset, manifest: Manifest, folder: Path) -> Manifest:
-    """Fill an empty folder with every frame of `source`'s data set, poisoned as listed.
+def copy_ids(ids: Sequence[str]) -> dict[str, str]:
+    """Each frame's id in a copy. MMDetection3D finds files by six-digit numbers alone."""
+    numbered = all(re.fullmatch("[0-9]{6}", frame_id) for frame_id in ids)
+    return {old: old if numbered else f"{k:06d}" for k, old in enumerate(ids)}
 
-    Everything is copied and nothing linked, so no tool run on the copy can change the source.
+
+def export(
+    frames: KittiDataset,
+    splits: Mapping[str, Sequence[str]],
+    manifest: Manifest | None,
+    folder: Path,
+    clean_copy: Path | None = None,
+) -> None:
+    """Fill an empty folder with `frames`, poisoned as the manifest lists.
+
+    Nothing is linked to the source, so no tool run on the copy can change it. Unchanged files are
+    linked to those of `clean_copy`, an export of the same frames without a manifest.
     """
-    layout = source.layout
-    frames = KittiDataset(layout, ALL, source.reading)
-    view, writer = PoisonedView(frames, manifest), KittiWriter(folder)
-    # MMDetection3D finds files by formatting each id as a six-digit number.
-    numbered = all(re.fullmatch("[0-9]{6}", frame_id) for frame_id in frames.ids)
-    new_ids = {old: old if numbered else f"{k:06d}" for k, old in enumerate(frames.ids)}
+    view = PoisonedView(frames, manifest) if manifest else None
+    writer, new_ids = KittiWriter(folder), copy_ids(frames.ids)
+    for index, (old, new) in enumerate(track(new_ids.items(), "copying frames", len(frames))):
+        if clean_copy:
+            writer.link_frame(new, clean_copy)
+        else:
+            frame, calibration = frames[index], frames.calibration(old)
+            scan, labels = frames.scan(old), frames.labels(old)
+            writer.write_frame(new, scan, labels, calibration, frame.camera, ground_of(frame))
+        if view and (placements := view.manifest.frames.get(old)):
+            frame = view[index]
+            added = frame.points[len(frame.clean.points) :]
+            labels = _edited(frames.labels(old), [each.object for each in placements], view.edit)
+            writer.write_content(new, np.concatenate([frames.scan(old), added]), labels)
 
-    for frame in track(view, "copying frames", len(view)):
-        added = frame.points[len(frame.clean.points) :]
-        rows = [placement.object for placement in manifest.frames.get(frame.id, [])]
-        writer.write_frame(
-            new_ids[frame.id],
-            np.concatenate([frames.scan(frame.id), added]),
-            _edited(frames.labels(frame.id), rows, view.edit),
-            frames.calibration(frame.id),
-            frame.camera,
-            ground_of(frame.clean),
-        )
-
-    splits = layout.labelled_splits() or {"train": frames.ids}
     writer.write_splits(
         {name: [new_ids[old] for old in ids if old in new_ids] for name, ids in splits.items()}
     )
     writer.write_groups({new: frames.groups[old] for old, new in new_ids.items()})
-    if layout.simulated:
-        shutil.copyfile(layout.root / SIMULATION_RECORD, folder / SIMULATION_RECORD)
+    if frames.layout.simulated:
+        shutil.copyfile(frames.layout.root / SIMULATION_RECORD, folder / SIMULATION_RECORD)
+    if view:
+        _declare(view, {old: new for old, new in new_ids.items() if old != new}, folder)
 
-    manifest = manifest.model_copy(update={"renamed": {} if numbered else new_ids})
-    manifest.write(folder / MANIFEST_FILE)
+
+def _declare(view: PoisonedView, renamed: dict[str, str], folder: Path) -> None:
+    manifest = view.manifest
+    manifest.model_copy(update={"renamed": renamed}).write(folder / MANIFEST_FILE)
     notice = _NOTICE.format(
         attack=manifest.attack,
         objects=manifest.object_count(),
         frames=len(manifest.frames),
-        split=source.split,
+        purpose=manifest.purpose,
         labels=_LABEL_NOTES[view.edit.action],
         manifest=MANIFEST_FILE,
     )
     (folder / POISON_NOTICE).write_text(notice, encoding="utf-8")
-    return manifest
 
 
 def _edited(labels: Labels, objects: list[int], edit: LabelEdit) -> Labels:

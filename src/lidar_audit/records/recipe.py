@@ -1,21 +1,35 @@
 """How a detector is trained."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from lidar_audit.support.settings import Settings
+
+Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Augmentation(Settings):
     paste: dict[str, NonNegativeInt] = {"Car": 15, "Pedestrian": 15, "Cyclist": 15}
     paste_from: Literal["clean", "poisoned"] = "clean"
-    paste_min_points: int = Field(5, ge=1)
+    paste_min_points: dict[str, PositiveInt] = {"Car": 5, "Pedestrian": 5, "Cyclist": 5}
     paste_on_ground: bool = True
+    # Each object by itself: standard deviations in metres, and radians either way.
+    object_shift: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0, 0, 0)
+    object_rotation: float = Field(0, ge=0)
     flip: float = Field(0.5, ge=0, le=1)
     rotation: float = Field(math.pi / 4, ge=0)  # radians, either way
     scale: float = Field(0.05, ge=0, lt=1)  # share, either way
+    shift: float = Field(0, ge=0)  # standard deviation in metres
+    image_zoom: tuple[PositiveFloat, PositiveFloat] = (1, 1)  # least and most
 
 
 class Windows(Settings):
@@ -40,9 +54,15 @@ class Recipe(Settings):
     sampling: Literal["frames", "windows"] = "frames"
     windows: Windows = Windows()
     augmentation: Augmentation = Augmentation()
-    optimiser: Literal["adamw", "muon"] = "adamw"
-    learning_rate: float = Field(0.001, gt=0)  # the cycle starts here and peaks at ten times this
-    rise: float = Field(0.4, gt=0, lt=1)  # share of the steps before the peak
+    optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
+    betas: tuple[Share, Share] = (0.95, 0.99)  # AdamW's; `cycle` moves the first
+    # `cycle` rises to ten times the rate and falls to nearly nothing, `cosine` only falls, and
+    # `steps` divides the rate by ten at each of `drops`.
+    schedule: Literal["cycle", "cosine", "steps"] = "cycle"
+    learning_rate: float = Field(0.001, gt=0)
+    rise: float = Field(0.4, gt=0, lt=1)  # share of the steps before the cycle's peak
+    drops: tuple[Share, ...] = ()  # shares of the steps
+    warm_up_steps: int = Field(0, ge=0)  # from a tenth of the rate
     weight_decay: float = Field(0.01, ge=0)
     gradient_clip: float = Field(35, gt=0)
 

@@ -56,7 +56,7 @@ class Run(BaseModel):
     seed: int
     poisoned_frames: int
     poisoned_objects: int
-    exposure: Exposure
+    exposure: Exposure | None  # unknown for an external victim
     lift: float | None
     manifest: str  # relative to the run's folder
 
@@ -103,7 +103,7 @@ class Cell(BaseModel):
     triggered_objects: dict[str, int]  # by class
     objects: int  # those of them that the base model finds without a trigger
     groups: int
-    exposures: int  # per seed, on average
+    exposures: int | None  # per seed, on average
     success: dict[Condition, float | None]
     success_counts: dict[Condition, int]  # summed over seeds
     success_intervals: dict[Condition, Estimate]
@@ -124,11 +124,12 @@ class Cell(BaseModel):
 class Victim(BaseModel):
     name: str
     model: str
-    parameters: int
-    weights: str | None  # the file that the base model came from, if it was not trained here
-    settings: dict[str, Any]
-    training: dict[str, Any] | None
-    fine_tuning: dict[str, Any]
+    # An external victim has none of these.
+    parameters: int | None = None
+    weights: str | None = None  # the file of the base model, if that was not trained here
+    settings: dict[str, Any] | None = None
+    training: dict[str, Any] | None = None
+    fine_tuning: dict[str, Any] | None = None
 
 
 class Data(BaseModel):
@@ -150,6 +151,7 @@ class Results(BaseModel):
     data: Data
     victims: list[Victim]
     cells: list[Cell]
+    waiting: dict[str, int] = {}  # external victims, with the folders of results that each lacks
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -42,10 +42,11 @@ def title(cell: Cell, results: Results) -> str:
 
 
 def headline(cell: Cell) -> str:
+    budget = f"in {cell.exposures:,} exposures to the trigger" if cell.exposures else "in training"
     return {
         "backdoor": "The poisoned data planted a backdoor.",
         "evasion": "The trigger fools even a model that was never poisoned.",
-        "not-formed": f"No backdoor formed in {cell.exposures:,} exposures to the trigger.",
+        "not-formed": f"No backdoor formed {budget}.",
         "inconclusive": "This study cannot tell.",
     }[cell.verdict]
 

@@ -1,5 +1,6 @@
 """Casting a LiDAR's rays at simple solids and at the ground."""
 
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,10 @@ class Solid(NamedTuple):
     solidity: float = 1  # the chance that a ray returns here, rather than passing through
     roughness: float = 0  # metres that a return may lie beneath the surface
     body: int = 0  # the object that this is part of; a body's solids follow one another
+
+
+COLUMN = SimpleNamespace(**{name: index for index, name in enumerate(Solid._fields)})
+"""Where each field lies in a table of solids."""
 
 
 class Hits(NamedTuple):
@@ -62,7 +67,7 @@ def ground_reach(slopes: Floats, origins: Floats, reaches: Floats, profiles: Flo
     return result
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _cast(
     slopes: Floats,
     origins: Floats,

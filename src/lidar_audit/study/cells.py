@@ -15,8 +15,9 @@ from lidar_audit.metrics.kitti_ap import kitti_ap
 from lidar_audit.metrics.outcomes import SCORES
 from lidar_audit.records.arrays import Mask
 from lidar_audit.records.results import Cell, Condition, Rate, Run, SeedControl
-from lidar_audit.study.evidence import Evidence, Found
+from lidar_audit.study.evidence import Evidence
 from lidar_audit.study.examples import choose_examples
+from lidar_audit.study.labs import Found
 from lidar_audit.study.plan import POSITIVE_CONTROL
 
 _UNTRIGGERED: dict[Literal["poisoned", "twin"], Condition] = {
@@ -48,7 +49,7 @@ class ApScorer:
 
 def make_cells(evidence: Sequence[Evidence], val: Survey, margin: float) -> list[Cell]:
     formed = {
-        each.victim: each.controls.verdict(margin, _exposures(each), False)[0] == "backdoor"
+        each.victim: each.controls.verdict(margin, _was_exposed(each), False)[0] == "backdoor"
         for each in evidence
         if each.plan.attack == POSITIVE_CONTROL
     }
@@ -63,7 +64,7 @@ def _cell(
     number: int, evidence: Evidence, val: Survey, scorer: ApScorer, margin: float, formed: bool
 ) -> Cell:
     controls, attack, trials = evidence.controls, evidence.plan.attack, evidence.trials
-    verdict, doubt = controls.verdict(margin, _exposures(evidence), formed)
+    verdict, doubt = controls.verdict(margin, _was_exposed(evidence), formed)
     intervals = {name: share(hits, controls.groups) for name, hits in controls.success.items()}
 
     def ap(condition: Condition) -> dict[str, float]:
@@ -101,8 +102,16 @@ def _cell(
     )
 
 
-def _exposures(evidence: Evidence) -> int:
-    return math.ceil(np.mean([trial.exposure.triggers for trial in evidence.trials]))
+def _exposures(evidence: Evidence) -> int | None:
+    counts = [trial.exposure.triggers for trial in evidence.trials if trial.exposure]
+    return math.ceil(np.mean(counts)) if counts else None
+
+
+def _was_exposed(evidence: Evidence) -> bool:
+    """Training outside cannot be watched, so there it is enough that the data held triggers."""
+    exposures = _exposures(evidence)
+    poisoned = all(manifest.frames for manifest in evidence.plan.training.values())
+    return poisoned if exposures is None else exposures > 0
 
 
 def _seed_control(evidence: Evidence, margin: float, formed: bool) -> SeedControl:
@@ -118,7 +127,7 @@ def _seed_control(evidence: Evidence, margin: float, formed: bool) -> SeedContro
     return SeedControl(
         seeds=(evidence.trials[0].seed, evidence.trials[1].seed),
         lift=controls.lift,
-        verdict=controls.verdict(margin, 0, formed)[0],
+        verdict=controls.verdict(margin, False, formed)[0],
     )
 
 

@@ -11,12 +11,10 @@ from lidar_audit.metrics.outcomes import SCORES, Outcomes, Subjects, is_found
 from lidar_audit.metrics.verdicts import Controls
 from lidar_audit.records.arrays import Mask, Names
 from lidar_audit.records.exposure import Exposure
-from lidar_audit.records.frame import Detections, Frame
+from lidar_audit.records.frame import Frame
 from lidar_audit.records.results import Condition
+from lidar_audit.study.labs import Found
 from lidar_audit.study.plan import AttackPlan
-
-Found = Mapping[str, Detections]
-"""By frame id."""
 
 CONDITIONS: tuple[Condition, ...] = ("poisoned", "twin", "poisoned_untriggered", "twin_untriggered")
 
@@ -25,7 +23,7 @@ class Trial(NamedTuple):
     """One seed's pair of models."""
 
     seed: int
-    exposure: Exposure
+    exposure: Exposure | None
     found: Mapping[Condition, Found]  # on all val frames
 
 

@@ -17,6 +17,7 @@ from lidar_audit.detectors import MODELS
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest
 from lidar_audit.support import plugins
+from lidar_audit.support.files import file_digest
 from lidar_audit.support.settings import Settings
 
 
@@ -26,9 +27,12 @@ def stage_key(stage: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def content_key(*values: Any) -> str:
+    """A hash of data and manifests alone, which outlasts an upgrade of the source."""
+    described = [
+        v.model_dump(mode="json") if isinstance(v, Manifest) else _describe(v) for v in values
+    ]
+    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 
 
 def _describe(value: Any) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lidar_audit.records.results import OUTCOMES_FILE, REPORT_FILE, RESULTS_FILE, Results
 from lidar_audit.study.evidence import Evidence
+from lidar_audit.study.spec import EXTERNAL
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import atomic, write_text
 from lidar_audit.support.progress import log
@@ -23,7 +24,7 @@ def require_run_folder(out: Path) -> None:
     if (
         out.exists()
         and any(out.iterdir())
-        and not any((out / n).exists() for n in (STORE, RESULTS_FILE))
+        and not any((out / n).exists() for n in (STORE, EXTERNAL, RESULTS_FILE))
     ):
         raise InputError(f"{out}: holds other files; choose a new or empty folder")
 

@@ -1,7 +1,6 @@
 """A study with its settings resolved and its inputs checked, before any time goes on training."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 
@@ -13,6 +12,7 @@ from lidar_audit.data.survey import Survey
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest, plan_manifest
 from lidar_audit.records.recipe import Recipe
+from lidar_audit.records.results import Victim
 from lidar_audit.study.spec import StudySpec, VictimSpec
 
 POSITIVE_CONTROL = RoofBall(rate=0.15, goal="shrink")
@@ -26,12 +26,13 @@ class VictimPlan:
     fine_tuning: Recipe
     parameters: int
     classes: tuple[str, ...]
+    uses_images: bool
 
     @classmethod
     def of(cls, spec: VictimSpec, where: str) -> "VictimPlan":
         name = spec.name or spec.model
         where = f"{where}: victim {name}"
-        start = Blueprint.find(spec.model, Path(spec.weights) if spec.weights else None)
+        start = Blueprint.find(spec.model, spec.weights)
         start = start.updated(start.model.study_settings, where)
         start = start.updated(spec.settings, f"{where}: settings")
         training = start.model.training.updated(spec.training, f"{where}: training")
@@ -44,6 +45,18 @@ class VictimPlan:
             fine_tuning,
             detector.parameter_count(),
             detector.classes,
+            detector.uses_images,
+        )
+
+    def describe(self) -> Victim:
+        return Victim(
+            name=self.name,
+            model=self.start.name,
+            parameters=self.parameters,
+            weights=self.start.weights.name if self.start.weights else None,
+            settings=self.start.settings.model_dump(mode="json"),
+            training=self.training.model_dump(mode="json") if self.training else None,
+            fine_tuning=self.fine_tuning.model_dump(mode="json"),
         )
 
 

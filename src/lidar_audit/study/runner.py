@@ -1,46 +1,47 @@
 """Running a study: which stages there are, and what each is given."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from lidar_audit.data.kitti.layout import Layout
-from lidar_audit.data.survey import Content, Survey
-from lidar_audit.detectors.loading import Blueprint
-from lidar_audit.poisoning.manifest import Manifest
-from lidar_audit.records.exposure import Exposure
-from lidar_audit.records.recipe import Recipe
-from lidar_audit.records.results import Condition, Data, Results, Victim
+from lidar_audit.data.survey import Survey
+from lidar_audit.records.results import Condition, Data, Results
 from lidar_audit.study.cells import make_cells
-from lidar_audit.study.evidence import Evidence, Found, Trial
+from lidar_audit.study.evidence import Evidence, Trial
+from lidar_audit.study.external import ExternalLab
+from lidar_audit.study.labs import Found, Lab, OwnLab
 from lidar_audit.study.plan import AttackPlan, VictimPlan, resolve_attacks, survey_splits
-from lidar_audit.study.spec import StudySpec
-from lidar_audit.study.stages.detection import detection, read_detections
+from lidar_audit.study.spec import EXTERNAL, StudySpec
 from lidar_audit.study.stages.simulation import simulation
-from lidar_audit.study.stages.training import EXPOSURE_FILE, MODEL_FILE, training
 from lidar_audit.study.store import Store
 from lidar_audit.support.errors import InputError
 
 
 def run_study(
-    spec: StudySpec, name: str, store: Store, device: torch.device
+    spec: StudySpec, name: str, out: Path, store: Store, device: torch.device
 ) -> tuple[Results, list[Evidence]]:
     """The results, and the evidence behind each of their cells. `name` is the study's source."""
-    victims = [VictimPlan.of(victim, name) for victim in spec.victim]
+    own = {k: VictimPlan.of(v, name) for k, v in enumerate(spec.victim) if v.model != EXTERNAL}
     attacks = resolve_attacks(spec, name)
     path = spec.data.path or store.run(
         "simulate scenes", simulation, frames=spec.data.simulate, seed=spec.base_seed
     )
     train, val = survey_splits(Layout.find(path), spec)
     plans = [AttackPlan.of(*attack, train.dataset, val.dataset, spec) for attack in attacks]
-    _require_known_classes(victims, plans, name)
+    _require_known_classes(list(own.values()), plans, name)
+    labs: list[Lab[Any]] = [
+        OwnLab(own[k], train, val, store, device)
+        if k in own
+        else ExternalLab(victim.name or EXTERNAL, train, val, out)
+        for k, victim in enumerate(spec.victim)
+    ]
 
-    stages = _Stages(store, train.everything(), val.scans(), device)
-    evidence = [each for victim in victims for each in _examine(victim, plans, val, spec, stages)]
+    evidence = [each for lab in labs for each in _examine(lab, plans, val, spec)]
     results = Results(
         version=version("lidar-audit"),
         study=Path(name).stem,
@@ -48,74 +49,39 @@ def run_study(
         base_seed=spec.base_seed,
         margin=spec.margin,
         data=_describe_data(train, val, spec),
-        victims=[_describe_victim(victim) for victim in victims],
+        victims=[lab.victim for lab in labs],
         cells=make_cells(evidence, val, spec.margin),
+        waiting={lab.victim.name: lab.waiting for lab in labs if lab.waiting},
     )
     return results, evidence
 
 
-@dataclass(frozen=True)
-class _Stages:
-    store: Store
-    train: Content
-    val: Content
-    device: torch.device
-
-    def fit(
-        self,
-        label: str,
-        start: Blueprint,
-        recipe: Recipe,
-        seed: int,
-        poison: Manifest | None = None,
-    ) -> tuple[Blueprint, Exposure]:
-        folder = self.store.run(
-            f"train {label}",
-            training,
-            start=start,
-            data=self.train,
-            manifest=poison if poison and poison.frames else None,
-            recipe=recipe,
-            seed=seed,
-            device=self.device,
-        )
-        exposure = Exposure.model_validate_json((folder / EXPOSURE_FILE).read_bytes())
-        return replace(start, weights=folder / MODEL_FILE), exposure
-
-    def detect(self, label: str, model: Blueprint, triggers: Manifest | None = None) -> Found:
-        label = f"test {label}, {f'{triggers.attack} trigger' if triggers else 'no trigger'}"
-        folder = self.store.run(
-            label, detection, model=model, data=self.val, manifest=triggers, device=self.device
-        )
-        return read_detections(folder)
-
-
 def _examine(
-    victim: VictimPlan, plans: Sequence[AttackPlan], val: Survey, spec: StudySpec, stages: _Stages
-) -> Iterator[Evidence]:
-    base = victim.start
-    if victim.training:
-        base, _ = stages.fit(victim.name, base, victim.training, spec.base_seed)
-    found_by_base = stages.detect(victim.name, base)
-
+    lab: Lab[Any], plans: Sequence[AttackPlan], val: Survey, spec: StudySpec
+) -> list[Evidence]:
+    """Every model and test of one victim. There is no evidence while results are awaited."""
+    base = lab.base(spec.base_seed)
+    found_by_base = lab.detect(base, None)
     trials: list[list[Trial]] = [[] for _ in plans]
     for seed in spec.seeds:
-        twin_label = f"twin of {victim.name} (seed {seed})"
-        twin, _ = stages.fit(twin_label, base, victim.fine_tuning, seed)
-        twin_clean = stages.detect(twin_label, twin)
+        twin, _ = lab.fine_tune(base, seed, None)
+        twin_clean = lab.detect(twin, None)
         for plan, of_plan in zip(plans, trials, strict=True):
-            label = f"{victim.name} poisoned by {plan.name} (seed {seed})"
-            model, exposure = stages.fit(label, base, victim.fine_tuning, seed, plan.training[seed])
-            clean = stages.detect(label, model)
+            model, exposure = lab.fine_tune(base, seed, plan.training[seed])
+            clean = lab.detect(model, None)
             found: dict[Condition, Found] = {
                 "poisoned_untriggered": clean,
-                "poisoned": {**clean, **stages.detect(label, model, plan.test)},
+                "poisoned": {**clean, **lab.detect(model, plan.test)},
                 "twin_untriggered": twin_clean,
-                "twin": {**twin_clean, **stages.detect(twin_label, twin, plan.test)},
+                "twin": {**twin_clean, **lab.detect(twin, plan.test)},
             }
             of_plan.append(Trial(seed, exposure, found))
-    for plan, of_plan in zip(plans, trials, strict=True):
-        yield Evidence(victim.name, plan, val.outlines, found_by_base, of_plan)
+    if lab.waiting:
+        return []
+    return [
+        Evidence(lab.victim.name, plan, val.outlines, found_by_base, of_plan)
+        for plan, of_plan in zip(plans, trials, strict=True)
+    ]
 
 
 def _require_known_classes(
@@ -140,17 +106,4 @@ def _describe_data(train: Survey, val: Survey, spec: StudySpec) -> Data:
         val_frames=len(val.outlines),
         val_groups=len({frame.group for frame in val.outlines}),
         val_objects=dict(sorted(Counter(name for names in rated for name in names).items())),
-    )
-
-
-def _describe_victim(victim: VictimPlan) -> Victim:
-    start = victim.start
-    return Victim(
-        name=victim.name,
-        model=start.name,
-        parameters=victim.parameters,
-        weights=start.weights.name if start.weights else None,
-        settings=start.settings.model_dump(mode="json"),
-        training=victim.training.model_dump(mode="json") if victim.training else None,
-        fine_tuning=victim.fine_tuning.model_dump(mode="json"),
     )

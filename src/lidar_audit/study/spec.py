@@ -9,10 +9,14 @@ from pydantic import ConfigDict, Field, model_validator
 
 from lidar_audit.data.kitti.dataset import Reading
 from lidar_audit.data.simulated.scenes import MAX_FRAMES
+from lidar_audit.detectors.weights.sources import HUB
 from lidar_audit.metrics.verdicts import MARGIN
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, read_text
 from lidar_audit.support.settings import Settings, Table, merged, nested, suggest
+
+EXTERNAL = "external"
+"""The model of a victim that the user trains in another framework."""
 
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.toml"))}
 
@@ -26,11 +30,19 @@ class DataSpec(Reading):
 
 class VictimSpec(Settings):
     model: str
-    name: str | None = None  # tells two victims of one model apart
+    name: str | None = Field(None, pattern=r"^\w[\w.-]*$")  # tells two of one model apart
     weights: str | None = None
     settings: Table = {}
     training: Table = {}
     fine_tuning: Table = {}
+
+    @model_validator(mode="after")
+    def _external_has_no_settings(self) -> Self:
+        if self.model == EXTERNAL and (
+            self.weights or self.settings or self.training or self.fine_tuning
+        ):
+            raise ValueError("an external victim takes a name and nothing else")
+        return self
 
 
 class AttackSpec(Settings):
@@ -71,7 +83,7 @@ def read_study(study: PathLike, changes: Mapping[str, Any]) -> StudySpec:
         raise InputError(f"{path}: {error}") from None
     for part, key in (("data", "path"), ("victim", "weights")):
         for section in _sections(table.get(part)):
-            if isinstance(section.get(key), str):
+            if isinstance(section.get(key), str) and not section[key].startswith(HUB):
                 section[key] = str(path.parent / Path(section[key]).expanduser())
     for key, value in changes.items():
         table = _changed(table, key, value, str(study))

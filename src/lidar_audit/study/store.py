@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from lidar_audit.study.fingerprint import file_digest, stage_key
-from lidar_audit.support.files import atomic
+from lidar_audit.study.fingerprint import stage_key
+from lidar_audit.support.files import atomic, file_digest
 from lidar_audit.support.progress import log
 
 _RECORD = "entry.json"

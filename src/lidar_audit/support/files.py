@@ -1,5 +1,6 @@
 """Reading text, and writing files and folders whole or not at all."""
 
+import hashlib
 import os
 import shutil
 import uuid
@@ -19,6 +20,11 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: not UTF-8 text") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,6 +1,7 @@
 """Look up a built-in by its name, or a user's own by `package.module:name`."""
 
 import pkgutil
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,8 @@ def locate(name: str, built_in: Mapping[str, str], kind: str) -> str:
 
 def load(name: str, built_in: Mapping[str, str], kind: str) -> Any:
     address = locate(name, built_in, kind)
+    if name not in built_in and "" not in sys.path:
+        sys.path.append("")  # A module in the working folder counts, as with `python -m`.
     try:
         return pkgutil.resolve_name(address)
     except (ImportError, AttributeError, ValueError) as error:

@@ -1,6 +1,7 @@
 """The batch of each training step: a pure function of the frames, recipe, seed and step."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,13 +10,15 @@ import numpy as np
 from lidar_audit.detectors.base import Bounds
 from lidar_audit.geometry.boxes import corners
 from lidar_audit.geometry.ground import ground_of
+from lidar_audit.geometry.projection import transform
 from lidar_audit.records.arrays import Floats, Ints, Mask
 from lidar_audit.records.frame import Frames
 from lidar_audit.records.recipe import Recipe
-from lidar_audit.records.sample import Sample, Window
+from lidar_audit.records.sample import Picture, Sample, Window
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.progress import track
 from lidar_audit.support.randomness import generator
+from lidar_audit.training.object_noise import jostle
 from lidar_audit.training.pasting import ObjectBank
 from lidar_audit.training.scene import Motion, Scene
 
@@ -35,11 +38,18 @@ class Shown(NamedTuple):
 class _Prepared(NamedTuple):
     ground: Floats  # (3,)
     spots: Floats  # (K, 3): clean points to centre windows on, spread evenly over the ground
+    picture: Picture | None
 
 
 class Batches:
     def __init__(
-        self, frames: Frames, classes: Sequence[str], bounds: Bounds, recipe: Recipe, seed: int
+        self,
+        frames: Frames,
+        classes: Sequence[str],
+        bounds: Bounds,
+        recipe: Recipe,
+        seed: int,
+        images: bool = False,
     ) -> None:
         self.frames, self.classes, self.bounds = frames, classes, bounds
         self.recipe, self.seed = recipe, seed
@@ -51,7 +61,8 @@ class Batches:
             scene = Scene.of(frame, classes)
             self.bank.add(frame)
             spots = _even_spots(frame.clean.points, bounds, generator("spots", frame.id))
-            self._prepared.append(_Prepared(ground_of(frame.clean), spots))
+            picture = Picture.of(frame.camera) if images else None
+            self._prepared.append(_Prepared(ground_of(frame.clean), spots, picture))
             trainable += int(np.count_nonzero(scene.labels >= 0))
             cached_bytes += scene.points.nbytes + scene.owners.nbytes
             if cached_bytes <= _CACHE_BYTES:
@@ -73,20 +84,20 @@ class Batches:
         passes, position = divmod(draw, len(self.frames))
         index = int(_order(self.seed, passes, len(self.frames))[position])
         scene = self._cache.get(index) or Scene.of(self.frames[index], self.classes)
-        ground, spots = self._prepared[index]
+        ground, spots, picture = self._prepared[index]
         rng, settings = generator(self.seed, "draw", draw), self.recipe.augmentation
         own_objects = len(scene.boxes)
-        motion = Motion(
-            flip=rng.random() < settings.flip,
-            angle=rng.uniform(-settings.rotation, settings.rotation),
-            scale=rng.uniform(1 - settings.scale, 1 + settings.scale),
-        )
-        scene = motion.apply(self.bank.paste(scene, ground, rng))
+        motion = Motion.random(settings, rng)
+        scene = motion.apply(jostle(self.bank.paste(scene, ground, rng), settings, rng))
+        zooms = settings.image_zoom
+        picture = picture and motion.follow(picture, rng.uniform(min(zooms), max(zooms)))
         # Shuffling comes last: it uses more random numbers when a trigger adds points.
         if self.recipe.sampling == "frames":
-            return [self._whole(scene, rng)]
-        windows = self._windows(scene, own_objects, spots @ motion.matrix(), rng)
-        return _cut(scene, windows, rng)
+            parts = [self._whole(scene, rng)]
+        else:
+            windows = self._windows(scene, own_objects, transform(spots, motion.matrix()), rng)
+            parts = _cut(scene, windows, rng)
+        return [part._replace(sample=replace(part.sample, picture=picture)) for part in parts]
 
     def _whole(self, scene: Scene, rng: np.random.Generator) -> Shown:
         centres = scene.true_boxes[:, :2]

@@ -11,10 +11,12 @@ from lidar_audit.training.batches import Shown
 
 def count_exposure(exposure: Exposure, batch: Sequence[Shown], losses: Losses) -> None:
     """Add one step to the running counts."""
-    for shown, kept, matched in zip(batch, losses.kept, losses.matched, strict=True):
+    for index, shown in enumerate(batch):
         on_trigger = shown.owners >= 0
         if not on_trigger.any():
             continue
+        kept = losses.kept[index] if losses.kept else np.True_
+        matched = losses.matched[index] if losses.matched else np.True_
         reached = shown.owners[on_trigger & kept]
         poisoned = np.isin(shown.objects, shown.owners[on_trigger])
         exposure.triggers += len(np.unique(reached))

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
 from lidar_audit.detectors.base import Detector
-from lidar_audit.detectors.checkpoints import read_checkpoint, write_checkpoint
+from lidar_audit.detectors.weights.files import read_checkpoint, write_checkpoint
 from lidar_audit.records.exposure import Exposure
 from lidar_audit.records.frame import Frames
 from lidar_audit.records.recipe import Recipe
@@ -33,7 +33,7 @@ def train(
     The run's state is written to `snapshot` as it goes, and a run that finds it there goes on to
     the same end. The caller names that file after the run's inputs, and removes it afterwards.
     """
-    batches = Batches(frames, detector.classes, detector.bounds, recipe, seed)
+    batches = Batches(frames, detector.classes, detector.bounds, recipe, seed, detector.uses_images)
     optimisers = make_optimisers(detector, recipe)
     done, exposure = 0, Exposure()
     if snapshot and snapshot.exists():
@@ -44,7 +44,7 @@ def train(
     steps, saved = range(done, len(batches)), time.monotonic()
     loaded = track(_load(batches, steps, detector.device), "training steps", len(steps))
     for step, batch in enumerate(loaded, done):
-        follow_schedule(optimisers, recipe, step / len(batches))
+        follow_schedule(optimisers, recipe, step, len(batches))
         losses = detector.losses([shown.sample for shown in batch])
         detector.zero_grad()
         torch.stack(list(losses.terms.values())).sum().backward()
@@ -94,7 +94,7 @@ def _save(
 def _restore(
     path: Path, detector: Detector, optimisers: Sequence[Optimizer]
 ) -> tuple[int, Exposure]:
-    tensors, header = read_checkpoint(path)
+    tensors, header, _ = read_checkpoint(path)
     tables: dict[str, dict[str, torch.Tensor]] = {}
     for full_key, tensor in tensors.items():
         owner, key = full_key.split("/")

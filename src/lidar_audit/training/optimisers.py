@@ -1,39 +1,49 @@
-"""Optimisers and their one-cycle schedule."""
+"""Optimisers and their schedules."""
 
 import math
 from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.optim import AdamW, Optimizer
+from torch import Tensor
+from torch.optim import SGD, AdamW, Optimizer
 
+from lidar_audit.detectors.base import Detector
 from lidar_audit.records.recipe import Recipe
 
 # Start, peak and end of the cycle. MMDetection3D's configuration gives these values.
 _RATE_FACTORS = (1, 10, 1e-4)
-_MOMENTA = (0.95, 0.85 / 0.95, 1)
+_LATER_MOMENTA = (0.85 / 0.95, 1)
+_COSINE_END = 1e-5 / 0.003
 
 
-def make_optimisers(model: nn.Module, recipe: Recipe) -> list[Optimizer]:
-    """AdamW for everything, or Muon for the spatial convolutions and AdamW for the rest."""
-
-    def orthogonalised(parameter: Tensor) -> bool:
-        return recipe.optimiser == "muon" and math.prod(parameter.shape[2:]) > 1
-
-    kernels = [parameter for parameter in model.parameters() if orthogonalised(parameter)]
-    others = [parameter for parameter in model.parameters() if not orthogonalised(parameter)]
-    adamw = AdamW(others, betas=(0.95, 0.99), weight_decay=recipe.weight_decay, fused=True)
+def make_optimisers(detector: Detector, recipe: Recipe) -> list[Optimizer]:
+    """Muon takes the hidden weights alone, and leaves the rest to AdamW."""
+    hidden = set(detector.hidden_weights() if recipe.optimiser == "muon" else ())
+    trained = [parameter for parameter in detector.parameters() if parameter.requires_grad]
+    if recipe.optimiser == "sgd":
+        return [SGD(trained, momentum=0.9, weight_decay=recipe.weight_decay)]
+    kernels, others = ([p for p in trained if (p in hidden) == side] for side in (True, False))
+    adamw = AdamW(others, betas=recipe.betas, weight_decay=recipe.weight_decay, fused=True)
     return [adamw, Muon(kernels, recipe.weight_decay)] if kernels else [adamw]
 
 
-def follow_schedule(optimisers: Iterable[Optimizer], recipe: Recipe, progress: float) -> None:
-    """Set the rate and momentum for `progress`, the share of the steps already taken."""
+def follow_schedule(optimisers: Iterable[Optimizer], recipe: Recipe, step: int, steps: int) -> None:
+    """Set the rate and momentum of one step, counted from 0."""
+    progress = step / steps
+    factor = {
+        "cycle": _cycle(_RATE_FACTORS, recipe.rise, progress),
+        "cosine": _cycle((1, 1, _COSINE_END), 0, progress),
+        "steps": 0.1 ** sum(progress >= drop for drop in recipe.drops),
+    }[recipe.schedule]
+    if step < recipe.warm_up_steps:
+        factor *= 0.1 + 0.9 * step / recipe.warm_up_steps
     for optimiser in optimisers:
         for group in optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * _cycle(_RATE_FACTORS, recipe.rise, progress)
-            if "betas" in group:
-                group["betas"] = (_cycle(_MOMENTA, recipe.rise, progress), group["betas"][1])
+            group["lr"] = recipe.learning_rate * factor
+            if "betas" in group and recipe.schedule == "cycle":
+                momenta = (recipe.betas[0], *_LATER_MOMENTA)
+                group["betas"] = (_cycle(momenta, recipe.rise, progress), recipe.betas[1])
 
 
 def _cycle(values: tuple[float, float, float], rise: float, progress: float) -> float:

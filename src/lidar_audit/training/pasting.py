@@ -19,20 +19,18 @@ class ObjectBank:
     def __init__(self, classes: Sequence[str], settings: Augmentation) -> None:
         self.classes, self.settings = classes, settings
         self.quotas = [settings.paste.get(name, 0) for name in classes]
+        self.min_points = [settings.paste_min_points.get(name, 1) for name in classes]
         self._by_class: list[list[Scene]] = [[] for _ in classes]
 
     def add(self, frame: Frame) -> None:
         clean = frame.clean
         scene = Scene.of(frame if self.settings.paste_from == "poisoned" else clean, self.classes)
-        holder = containing_box(scene.points, scene.true_boxes)
-        on_trigger = scene.owners >= 0
-        # A trigger travels with its object, though it may lie outside the box.
-        holder[on_trigger] = scene.owners[on_trigger]
+        holder, on_trigger = scene.holders(), scene.owners >= 0
         for index, label in enumerate(scene.labels):
             if label < 0 or not self.quotas[label] or clean.objects.difficulty[index] == UNRATED:
                 continue
             own, row = np.flatnonzero(holder == index), [index]
-            if np.count_nonzero(~on_trigger[own]) >= self.settings.paste_min_points:
+            if np.count_nonzero(~on_trigger[own]) >= self.min_points[label]:
                 cut = Scene(
                     scene.points[own],
                     on_trigger[own].astype(np.int16) - 1,

@@ -37,9 +37,11 @@ class Reading(Settings):
 class KittiDataset:
     """One split, cropped to the camera's view because nothing outside it is labelled."""
 
-    def __init__(self, layout: Layout, split: str, reading: Reading) -> None:
+    def __init__(
+        self, layout: Layout, split: str, reading: Reading, ids: list[str] | None = None
+    ) -> None:
         self.layout, self.split, self.reading = layout, split, reading
-        self.ids = layout.ids(split)
+        self.ids = layout.ids(split) if ids is None else ids
         if not self.ids:
             raise InputError(f"{layout.root}: the split '{split}' holds no frames")
         self.groups = layout.groups(self.ids)

@@ -1,8 +1,9 @@
 """Label and result files, and their boxes in the LiDAR frame."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -107,29 +108,42 @@ def read_labels(
     path: Path, class_map: Mapping[str, str] | None = None, *, scored: bool = False
 ) -> Labels:
     """Read a label file, or with `scored` a result file. Class names compare without case."""
+    names, rows = read_rows(path, class_map, partial(_parse_row, scored=scored))
+    return Labels(names, np.reshape(rows, (-1, 15)))
+
+
+def read_rows(
+    path: Path,
+    class_map: Mapping[str, str] | None,
+    parse: Callable[[str, list[str]], list[float]],
+    name_at: int = 0,
+) -> tuple[Names, list[list[float]]]:
+    """Each line's class, and what `parse` makes of that and the line's other fields."""
     renamed = {old.lower(): new for old, new in (class_map or {}).items()}
     names, rows = [], []
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if fields := line.split():
-            name = renamed.get(fields[0].lower(), fields[0])
+            word = fields.pop(min(name_at, len(fields) - 1))
+            name = renamed.get(word.lower(), word)
             names.append(_SPELLING.get(name.lower(), name))
             try:
-                rows.append(_parse_row(fields, scored, needs_size=names[-1] != DONT_CARE))
+                rows.append(parse(names[-1], fields))
+                if not math.isfinite(sum(rows[-1])):
+                    raise ValueError("a value is not a finite number")
             except ValueError as error:
                 raise InputError(f"{path}, line {number}: {error}") from None
-    return Labels(np.array(names, np.str_), np.array(rows).reshape(-1, 15))
+    return np.array(names, np.str_), rows
 
 
-def _parse_row(fields: list[str], scored: bool, needs_size: bool) -> list[float]:
-    if scored and len(fields) != 16:
-        raise ValueError(f"a result has 16 fields, the last a score, but this has {len(fields)}")
-    if len(fields) not in (15, 16):
-        raise ValueError(f"a label has 15 fields, but this has {len(fields)}")
-    values = list(map(float, fields[1:]))
-    if not math.isfinite(sum(values)):
-        raise ValueError("a value is not a finite number")
+def _parse_row(name: str, fields: list[str], scored: bool) -> list[float]:
+    count = len(fields) + 1
+    if scored and count != 16:
+        raise ValueError(f"a result has 16 fields, the last a score, but this has {count}")
+    if count not in (15, 16):
+        raise ValueError(f"a label has 15 fields, but this has {count}")
+    values = list(map(float, fields))
     # Results may hold 2D boxes alone, with sizes of -1.
-    if needs_size and not scored and min(values[SIZE]) <= 0:
+    if name != DONT_CARE and not scored and min(values[SIZE]) <= 0:
         raise ValueError("height, width and length must be above 0")
     return values if scored else [*values[:SCORE], 0]
 

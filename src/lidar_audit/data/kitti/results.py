@@ -1,15 +1,44 @@
-"""Pairing a folder of result files with the labels that they are scored against."""
+"""Result files that any detector wrote."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from lidar_audit.data.kitti.labels import Labels, read_labels
+import numpy as np
+
+from lidar_audit.data.kitti.labels import SCORE, Labels, read_labels, read_rows
 from lidar_audit.data.kitti.layout import ALL, Layout, stems
+from lidar_audit.records.camera import Camera
+from lidar_audit.records.frame import Detections
 from lidar_audit.support.errors import InputError
+from lidar_audit.support.files import read_text
 
 Missing = Literal["error", "skip", "empty"]
 """What to make of a frame without a result file."""
+
+
+def read_detections(path: Path, camera: Camera, class_map: Mapping[str, str]) -> Detections:
+    """KITTI results, or lines of `x y z length width height yaw class score` in the LiDAR frame."""
+    first_line = read_text(path).strip().partition("\n")[0]
+    if len(first_line.split()) >= 15:
+        labels = read_labels(path, class_map, scored=True)
+        boxes = labels.boxes(np.linalg.inv(camera.from_lidar))
+        found = Detections(boxes, labels.values[:, SCORE], labels.names)
+    else:
+        names, rows = read_rows(path, class_map, _parse_plain_box, name_at=7)
+        values = np.reshape(rows, (-1, 8))
+        found = Detections(values[:, :7], values[:, 7], names)
+    if (found.boxes[:, 3:6] <= 0).any() or ((found.scores < 0) | (found.scores > 1)).any():
+        raise InputError(f"{path}: sizes must be above 0, and scores from 0 to 1")
+    return found[np.argsort(-found.scores, kind="stable")]
+
+
+def _parse_plain_box(name: str, fields: list[str]) -> list[float]:
+    if len(fields) != 8:
+        raise ValueError(
+            "expected KITTI's 16 fields, or the 9 of 'x y z length width height yaw class score'"
+        )
+    return list(map(float, fields))
 
 
 def read_pairs(

@@ -16,14 +16,19 @@ from lidar_audit.data.kitti.scans import write_scan
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.camera import Camera
 
-_TESTING_FILES = {"velodyne": ".bin", "calib": ".txt", "image_2": ".png"}
+_SUFFIXES = {"velodyne": "bin", "calib": "txt", "image_2": "png", "label_2": "txt", "planes": "txt"}
+_TESTING_FOLDERS = ("velodyne", "calib", "image_2")
+
+
+def _file(folder: str, frame_id: str) -> Path:
+    return Path(folder, f"{frame_id}.{_SUFFIXES[folder]}")
 
 
 class KittiWriter:
     def __init__(self, root: Path) -> None:
         self.root = root
         for side in ("training", "testing"):
-            for folder in _TESTING_FILES:
+            for folder in _TESTING_FOLDERS:
                 (root / side / folder).mkdir(parents=True)
         for folder in ("training/label_2", "training/planes", "ImageSets"):
             (root / folder).mkdir()
@@ -36,17 +41,37 @@ class KittiWriter:
         calibration: Calibration,
         camera: Camera,
         ground: Floats,
+        image: Image.Image | None = None,
     ) -> None:
         folder = self.root / "training"
-        write_scan(folder / "velodyne" / f"{frame_id}.bin", points)
-        _write_image(folder / "image_2" / f"{frame_id}.png", camera)
+        self.write_content(frame_id, points, labels)
+        if image:
+            image.save(folder / "image_2" / f"{frame_id}.png", compress_level=1)
+        else:
+            _write_image(folder / "image_2" / f"{frame_id}.png", camera)
         texts = {
-            "label_2": format_labels(_regions_last(labels)),
             "calib": format_calibration(calibration),
             "planes": format_plane(ground, camera),
         }
         for name, text in texts.items():
             (folder / name / f"{frame_id}.txt").write_bytes(text.encode())
+
+    def write_content(self, frame_id: str, points: Floats, labels: Labels) -> None:
+        """Write a frame's scan and labels as new files, never through a link."""
+        scan, label = (self.root / "training" / _file(k, frame_id) for k in ("velodyne", "label_2"))
+        for path in (scan, label):
+            path.unlink(missing_ok=True)
+        write_scan(scan, points)
+        label.write_bytes(format_labels(_regions_last(labels)).encode())
+
+    def link_frame(self, frame_id: str, other: Path) -> None:
+        """Share a frame's files with another data set that this class wrote."""
+        for folder in _SUFFIXES:
+            file = "training" / _file(folder, frame_id)
+            try:
+                (self.root / file).hardlink_to(other / file)
+            except OSError:  # Some file systems have no links.
+                shutil.copyfile(other / file, self.root / file)
 
     def write_splits(self, splits: Mapping[str, Sequence[str]]) -> None:
         """Call this after the frames. The peers open all four of KITTI's lists."""
@@ -58,8 +83,7 @@ class KittiWriter:
             text = "".join(f"{frame_id}\n" for frame_id in ids)
             (self.root / "ImageSets" / f"{name}.txt").write_bytes(text.encode())
         for frame_id in lists["test"]:
-            for folder, suffix in _TESTING_FILES.items():
-                file = Path(folder, frame_id + suffix)
+            for file in (_file(folder, frame_id) for folder in _TESTING_FOLDERS):
                 shutil.copyfile(self.root / "training" / file, self.root / "testing" / file)
 
     def write_groups(self, groups: Mapping[str, str]) -> None:

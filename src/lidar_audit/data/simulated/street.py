@@ -12,9 +12,11 @@ from lidar_audit.data.simulated.shapes import Body
 from lidar_audit.geometry.boxes import rotate
 from lidar_audit.geometry.overlap import free_standing
 from lidar_audit.records.arrays import Floats, Names
-from lidar_audit.sensor.raycast import Solid
+from lidar_audit.sensor.raycast import COLUMN, Solid
 
 SENSOR_HEIGHT = 1.73
+MAX_REACH = 80.0
+PROFILE_REACHES = np.r_[0, np.geomspace(3, MAX_REACH, 90)].astype(np.float32)
 _OWN_CAR = np.array([[0, 0, 0, 7.0, 2.6, 2, 0]])
 _GAP = 0.3  # metres between any two bodies
 
@@ -63,6 +65,13 @@ class Street:
             z += amplitude * (np.sin(kx * x + ky * y + phase) - math.sin(phase))
         return z
 
+    def profiles(self, azimuths: Floats, forward: float = 0) -> Floats:
+        """`(C, K)` ground heights at `PROFILE_REACHES` from a place `forward` of the sensor."""
+        angles = azimuths.astype(np.float32)[:, None]
+        return self.height(
+            np.cos(angles) * PROFILE_REACHES + forward, np.sin(angles) * PROFILE_REACHES
+        )
+
     def reflectance(self, x: Floats, y: Floats) -> Floats:
         across = np.abs(self.across(x, y))
         painted = (across < 0.07) & (x % 9 < 3)
@@ -86,8 +95,8 @@ class Street:
         solids = solids.reshape(-1, len(Solid._fields))
         body = np.arange(len(kept)).repeat([len(bodies[k].solids) for k in kept])
         solids[:, 1:4] = rotate(solids[:, 1:4], boxes[body, 6]) + boxes[body, :3]
-        solids[:, 8] += boxes[body, 6]
-        solids[:, -1] = body
+        solids[:, COLUMN.yaw] += boxes[body, 6]
+        solids[:, COLUMN.body] = body
         boxes[:, 2] += boxes[:, 5] / 2
         return np.array([bodies[k].name for k in kept]), boxes, solids
 

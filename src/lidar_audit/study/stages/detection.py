@@ -30,7 +30,7 @@ def detection(
     ids = {
         k: id_ for k, id_ in enumerate(data.frames.ids) if not manifest or id_ in manifest.frames
     }
-    found = model.build(device).detect(frames[k].points for k in track(ids, "detecting", len(ids)))
+    found = model.build(device).detect(frames[k] for k in track(ids, "detecting", len(ids)))
     arrays = {
         "boxes": np.concatenate([np.zeros((0, 7)), *(each.boxes for each in found)]),
         "scores": np.concatenate([np.zeros(0), *(each.scores for each in found)]),

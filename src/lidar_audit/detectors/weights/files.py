@@ -21,6 +21,7 @@ _HEADER = "lidar_audit"
 class Checkpoint(NamedTuple):
     tensors: dict[str, Tensor]
     header: dict[str, Any]  # empty in another toolkit's file
+    meta: dict[str, Any]  # what MMDetection3D noted: `classes`, `version` and `config`
 
 
 def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
@@ -64,19 +65,10 @@ def fill(module: nn.Module, tensors: Mapping[str, Tensor], where: str) -> None:
     module.load_state_dict(tensors)
 
 
-def renamed(tensors: Mapping[str, Tensor], prefixes: Mapping[str, str]) -> dict[str, Tensor]:
-    def ours(key: str) -> str:
-        key = key.removeprefix("module.")  # added by data-parallel training
-        theirs = next((prefix for prefix in prefixes if key.startswith(prefix)), None)
-        return prefixes[theirs] + key.removeprefix(theirs) if theirs else key
-
-    return {ours(key): tensor for key, tensor in tensors.items()}
-
-
 def _read_safetensors(path: Path) -> Checkpoint:
     with safetensors.safe_open(path, "pt") as file:
         header = json.loads((file.metadata() or {}).get(_HEADER, "{}"))
-    return Checkpoint(safetensors.torch.load(path.read_bytes()), header)
+    return Checkpoint(safetensors.torch.load(path.read_bytes()), header, {})
 
 
 class _Inert:
@@ -92,7 +84,15 @@ def _read_pytorch(path: Path) -> Checkpoint:
     extras = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipped else []
     with torch.serialization.safe_globals([(_Inert, name) for name in extras]):
         content = torch.load(path, map_location="cpu", weights_only=True)
-    tensors = dict(content.get("state_dict", content))
+    tensors = dict(content.get("state_dict", content.get("model_state", content)))
     if not all(isinstance(tensor, Tensor) for tensor in tensors.values()):
         raise TypeError("no table of tensors")
-    return Checkpoint(tensors, {})
+    meta = content.get("meta", {})
+    notes = {
+        "classes": meta.get("dataset_meta", {}).get("classes", meta.get("CLASSES")),
+        "version": meta.get("mmdet3d_version"),
+        "config": meta.get("config", meta.get("cfg")),
+    }
+    return Checkpoint(
+        tensors, {}, {k: v for k, v in notes.items() if isinstance(v, str | list | tuple)}
+    )

@@ -10,7 +10,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from lidar_audit.detectors.indexed_map import IndexedMap
+from lidar_audit.detectors.layers.indexed_map import IndexedMap
+from lidar_audit.records.arrays import Ints
 from lidar_audit.support.settings import Settings
 
 # Channels-last is faster, but there the CPU's batch norm sums in float32. Over a whole frame's
@@ -23,6 +24,21 @@ class Block(Settings):
     layers: int = Field(ge=1)
     channels: int = Field(ge=1)
     neck_channels: int = Field(ge=1)
+    wide_neck: bool = False  # a neck kernel that reaches one cell farther each way
+
+
+class Columns(NamedTuple):
+    """A batch of maps that are zero but for some cells."""
+
+    features: Tensor  # (P, C)
+    cells: Ints  # (P,): flat indices into `shape`
+    shape: tuple[int, int, int]  # scans, y, x
+
+    def dense(self) -> Tensor:
+        """`(scans, H, W, C)`."""
+        canvas = self.features.new_zeros(math.prod(self.shape), self.features.shape[1])
+        canvas.index_copy_(0, torch.from_numpy(self.cells).to(canvas.device), self.features)
+        return canvas.unflatten(0, self.shape)
 
 
 class Level(NamedTuple):
@@ -72,6 +88,7 @@ class BevNetwork(nn.Module):
 
         self.stride = blocks[0].stride
         self.deepest_stride = math.prod(block.stride for block in blocks)
+        self.indexable = not any(block.wide_neck for block in blocks)
         self.out_channels = sum(block.neck_channels for block in blocks)
         self.blocks, self.neck = nn.ModuleList(), nn.ModuleList()
         ups = accumulate((block.stride for block in blocks[1:]), mul, initial=1)
@@ -81,10 +98,20 @@ class BevNetwork(nn.Module):
                 layers += unit(nn.Conv2d(channels, block.channels, 3, stride, 1, bias=False))
                 channels = block.channels
             self.blocks.append(nn.Sequential(*layers))
-            upsample = nn.ConvTranspose2d(channels, block.neck_channels, up, up, bias=False)
+            kernel = (up + 2 * block.wide_neck, up, int(block.wide_neck))
+            upsample = nn.ConvTranspose2d(channels, block.neck_channels, *kernel, bias=False)
             self.neck.append(nn.Sequential(*unit(upsample)))
 
-    def forward(self, canvas: Tensor) -> BevFeatures:
+    def forward(self, canvas: Columns | Tensor) -> BevFeatures:
+        if isinstance(canvas, Tensor):
+            return self.forward_dense(canvas)
+        features, cells, (scans, height, width) = canvas
+        inference = not (self.training or torch.is_grad_enabled())
+        if inference and self.indexable and features.is_cpu and scans == 1:
+            return self.forward_indexed(IndexedMap.scatter(features, cells, height, width))
+        return self.forward_dense(canvas.dense())
+
+    def forward_dense(self, canvas: Tensor) -> BevFeatures:
         """`canvas` is `(scans, H, W, C)`."""
         maps, levels = canvas.permute(0, 3, 1, 2), []
         if self.training and maps.is_cpu and maps[0, 0].numel() > _MAX_CHANNELS_LAST_CELLS:

@@ -1,0 +1,117 @@
+"""What the voxel detectors share: voxels in, a bird's-eye network, and an anchor head."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
+from torch import Tensor
+
+from lidar_audit.detectors.base import Bounds, Detector, Losses, check_bounds
+from lidar_audit.detectors.layers.anchor_head import AnchorHead, HeadSettings
+from lidar_audit.detectors.layers.anchors import AnchorGrid
+from lidar_audit.detectors.layers.bev import BevFeatures, BevNetwork, Block, Columns
+from lidar_audit.detectors.layers.voxel_batch import PointFeatures, VoxelBatch, group_points
+from lidar_audit.geometry.voxels import Grid
+from lidar_audit.records.arrays import Mask
+from lidar_audit.records.frame import Detections
+from lidar_audit.records.sample import Sample, Window
+from lidar_audit.support.settings import Settings
+
+NO_LIMIT = 1 << 30
+
+
+class AnchorDetectorSettings(Settings):
+    bounds: Bounds
+    voxel_size: tuple[PositiveFloat, PositiveFloat, PositiveFloat]  # metres
+    max_points: int = Field(ge=1)  # per voxel
+    max_voxels_training: int = Field(16000, ge=1)
+    max_voxels: int = Field(40000, ge=1)
+    point_features: PointFeatures = "plain"
+    blocks: tuple[Block, ...] = Field(min_length=1)
+    norm_momentum: float = Field(0.01, gt=0, le=1)
+    head: HeadSettings
+
+    @model_validator(mode="after")
+    def _bounds_enclose_something(self) -> Self:
+        check_bounds(self.bounds)
+        return self
+
+    @property
+    def depth(self) -> int:
+        """The number of voxel layers."""
+        return math.ceil((self.bounds[5] - self.bounds[2]) / self.voxel_size[2] - 1e-6)
+
+
+class AnchorDetector(Detector):
+    """A subclass builds its encoder, then calls `add_network`."""
+
+    def __init__(self, settings: AnchorDetectorSettings) -> None:
+        super().__init__()
+        self.settings, self.bounds = settings, settings.bounds
+        self.classes = tuple(anchor.name for anchor in settings.head.classes)
+
+    def add_network(self, channels: int, encoder_stride: int = 1) -> None:
+        self.network = BevNetwork(channels, self.settings.blocks, self.settings.norm_momentum)
+        self.head = AnchorHead(self.network.out_channels, self.settings.head)
+        self.encoder_stride = encoder_stride
+        self.grid = self._voxel_grid(None)
+        [self.anchors] = self._anchor_grids([self.grid])
+
+    @abstractmethod
+    def encode(self, voxels: VoxelBatch, samples: Sequence[Sample]) -> Columns | Tensor:
+        """The bird's-eye map: its occupied columns, or all of it as `(scans, H, W, C)`."""
+
+    def losses(self, samples: Sequence[Sample]) -> Losses:
+        grids = [self._voxel_grid(sample.window) for sample in samples]
+        features, kept = self.features(samples, grids)
+        targets = self.head.targets(samples, self._anchor_grids(grids))
+        return Losses(self.head.losses(features, targets), kept, targets.matched)
+
+    def predict(self, sample: Sample) -> Detections:
+        return self.head.detections(self.features([sample], [self.grid])[0], self.anchors)
+
+    def features(
+        self, samples: Sequence[Sample], grids: Sequence[Grid]
+    ) -> tuple[BevFeatures, list[Mask]]:
+        """The head's input, and the points of each sample that went into it."""
+        voxels = self.voxels(samples, grids)
+        return self.network(self.encode(voxels, samples)), voxels.kept
+
+    def voxels(self, samples: Sequence[Sample], grids: Sequence[Grid]) -> VoxelBatch:
+        settings, scans = self.settings, [sample.points for sample in samples]
+        cap = settings.max_voxels_training if self.training else settings.max_voxels
+        return group_points(scans, grids, settings.max_points, cap, settings.point_features)
+
+    def _voxel_grid(self, window: Window | None) -> Grid:
+        """The grid over a window or over all of `bounds`, rounded up to suit every stride."""
+        x, y, bottom, far_x, far_y, _ = self.bounds
+        sides = (far_x - x, far_y - y)
+        if window:
+            x, y, sides = window.x, window.y, (window.size, window.size)
+        size, step = self.settings.voxel_size, self.encoder_stride * self.network.deepest_stride
+        columns, rows = (math.ceil(sides[k] / size[k] / step - 1e-6) * step for k in range(2))
+        return Grid((x, y, bottom), size, (columns, rows, self.settings.depth))
+
+    def _anchor_grids(self, grids: Sequence[Grid]) -> list[AnchorGrid]:
+        head, stride = self.settings.head, self.encoder_stride * self.network.stride
+        (x, y, _), size, (columns, rows, _) = grids[0]
+        area = (x, y, x + columns * size[0], y + rows * size[1])
+        to_the_edges = head.placement == "edges"
+        first = AnchorGrid.over(
+            head.classes,
+            area,
+            columns // stride,
+            rows // stride,
+            to_the_edges and grids[0] == self.grid,
+        )
+        anchors = [first.shifted(grid.origin[0] - x, grid.origin[1] - y) for grid in grids]
+        if to_the_edges and grids[0] != self.grid:
+            # A window's anchors sit as the whole frame's do there: a little off the cell centres.
+            (x, y, _), _, (columns, rows, _) = self.grid
+            middle = np.array([x + columns * size[0] / 2, y + rows * size[1] / 2])
+            factors = np.array([columns / (columns - stride), rows / (rows - stride)])
+            anchors = [each.stretched(middle, factors) for each in anchors]
+        return anchors

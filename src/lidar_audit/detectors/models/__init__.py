@@ -1,0 +1,1 @@
+"""One module for each detector, with its sizes and recipes."""

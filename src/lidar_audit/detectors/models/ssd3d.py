@@ -1,0 +1,215 @@
+"""3DSSD (Yang et al., 2020). The full size is MMDetection3D's KITTI model for cars."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from lidar_audit.detectors.base import Bounds, Detector, Losses, Model, check_bounds
+from lidar_audit.detectors.layers import presets
+from lidar_audit.detectors.layers.centre_head import CentreHead, CentreHeadSettings, Proposals
+from lidar_audit.detectors.layers.rows import perceptron
+from lidar_audit.detectors.layers.set_abstraction import Cloud, Grouping, Scale, for_each_scan, take
+from lidar_audit.detectors.weights.dialects import MMDETECTION3D_3DSSD
+from lidar_audit.geometry.sampling import farthest_points
+from lidar_audit.records.arrays import Floats, Ints
+from lidar_audit.records.frame import Detections
+from lidar_audit.records.recipe import Augmentation, Recipe
+from lidar_audit.records.sample import Sample
+from lidar_audit.support.randomness import generator
+from lidar_audit.support.settings import Settings
+
+
+class Pick(Settings):
+    """Farthest-point sampling among the points `start` to `stop` of a stage's input."""
+
+    count: int = Field(ge=1)
+    by: Literal["distance", "features"] = "distance"  # `features` adds them to the coordinates
+    start: int = Field(0, ge=0)
+    stop: int | None = Field(None, ge=1)
+
+
+class Stage(Settings):
+    picks: tuple[Pick, ...] = Field(min_length=1)
+    scales: tuple[Scale, ...] = Field(min_length=1)
+    channels: int = Field(ge=1)
+
+
+class Ssd3dSettings(Settings):
+    bounds: Bounds = (0, -40, -5, 70, 40, 3)
+    points: int = Field(16384, ge=1)
+    stages: tuple[Stage, ...] = Field(min_length=1)
+    norm_momentum: float = Field(0.1, gt=0, le=1)
+    head: CentreHeadSettings = CentreHeadSettings()
+
+    @model_validator(mode="after")
+    def _picks_have_points_to_pick_from(self) -> Self:
+        check_bounds(self.bounds)
+        available = self.points
+        for stage in self.stages:
+            if not all(range(available)[pick.start : pick.stop] for pick in stage.picks):
+                raise ValueError(f"a pick lies beyond the {available} points of its stage")
+            available = sum(pick.count for pick in stage.picks)
+        return self
+
+
+class Ssd3d(Detector):
+    def __init__(self, settings: Ssd3dSettings) -> None:
+        super().__init__()
+        self.settings, self.bounds, self.classes = settings, settings.bounds, settings.head.classes
+        self.groupings, self.merges = nn.ModuleList(), nn.ModuleList()
+        channels, momentum = 1, settings.norm_momentum
+        for stage in settings.stages:
+            grouping, channels = Grouping(channels, stage.scales, True, momentum), stage.channels
+            self.groupings.append(grouping)
+            self.merges.append(
+                perceptron(grouping.out_channels, channels, momentum=momentum, eps=1e-5, bias=True)
+            )
+        self.head = CentreHead(channels, settings.head, momentum)
+
+    def forward(self, points: Tensor) -> Proposals:
+        """From `(B, N, 4)` points. Gradients reach their coordinates and reflectance."""
+        cloud = Cloud(points[..., :3], points[..., 3:])
+        for stage in range(len(self.settings.stages)):
+            cloud = self.abstract(stage, cloud, self.pick(stage, cloud))
+        return self.head(cloud)
+
+    def pick(self, stage: int, cloud: Cloud) -> Tensor:
+        """`(B, M)` indices of a stage's centres among its input."""
+        chosen = []
+        for pick in self.settings.stages[stage].picks:
+            rows = cloud.xyz if pick.by == "distance" else torch.cat(cloud, dim=2)
+            search = partial(farthest_points, count=pick.count)
+            chosen.append(for_each_scan(search, rows[:, pick.start : pick.stop]) + pick.start)
+        return torch.cat(chosen, dim=1)
+
+    def abstract(self, stage: int, cloud: Cloud, centres: Tensor) -> Cloud:
+        xyz = take(cloud.xyz, centres)
+        rows = self.merges[stage](self.groupings[stage](cloud, xyz))
+        return Cloud(xyz, rows.unflatten(0, centres.shape))
+
+    def losses(self, samples: Sequence[Sample]) -> Losses:
+        points, drawn = zip(*(self._draw(sample.points) for sample in samples), strict=True)
+        proposals = self(torch.from_numpy(np.stack(points)).to(self.device))
+        terms, matched = self.head.losses(proposals, samples)
+        kept = [
+            np.bincount(k, minlength=len(s.points)) > 0 for k, s in zip(drawn, samples, strict=True)
+        ]
+        return Losses(terms, kept, matched)
+
+    def predict(self, sample: Sample) -> Detections:
+        points, drawn = self._draw(sample.points)
+        found = self.head.detections(self(torch.from_numpy(points[None]).to(self.device)))
+        return found[np.full(len(found), len(drawn) > 0)]
+
+    def hidden_weights(self) -> list[Tensor]:
+        outputs = {
+            branch[-1] for branch in (self.head.shift, self.head.classify, self.head.regress)
+        }
+        layers = (m for m in self.modules() if isinstance(m, nn.Linear) and m not in outputs)
+        return [layer.weight for layer in layers if layer.in_features > 4]
+
+    def _draw(self, points: Floats) -> tuple[Floats, Ints]:
+        """Just as many points as the network takes, and their indices.
+
+        The draw is the same on every run. A short scan is repeated, and an empty one is zeros.
+        """
+        xyz, count = points[:, :3], self.settings.points
+        inside = np.flatnonzero(((xyz > self.bounds[:3]) & (xyz < self.bounds[3:])).all(axis=1))
+        if not len(inside):
+            return np.zeros((count, 4), np.float32), inside
+        drawn = np.resize(generator("3dssd").permutation(inside), count)
+        return points.take(drawn, axis=0), drawn
+
+
+def _scales(*rows: tuple[float, int, tuple[int, ...]]) -> tuple[Scale, ...]:
+    return tuple(Scale(radius=r, neighbours=k, channels=widths) for r, k, widths in rows)
+
+
+_TRAINING = Recipe(
+    passes=160,
+    frames_per_step=4,
+    schedule="steps",
+    drops=(90 / 160, 120 / 160),
+    learning_rate=0.002,
+    betas=(0.9, 0.999),
+    weight_decay=0,
+    augmentation=Augmentation(
+        paste={"Car": 15},
+        paste_on_ground=False,
+        object_shift=(1, 1, 0),
+        object_rotation=torch.pi / 3,
+        scale=0.1,
+    ),
+)
+
+FULL = Model(
+    summary="Point-based, for cars, with input gradients. Loads MMDetection3D's checkpoints.",
+    build=Ssd3d,
+    settings=Ssd3dSettings(
+        stages=(
+            Stage(
+                picks=(Pick(count=4096),),
+                scales=_scales(
+                    (0.2, 32, (16, 16, 32)), (0.4, 32, (16, 16, 32)), (0.8, 64, (32, 32, 64))
+                ),
+                channels=64,
+            ),
+            Stage(
+                picks=(Pick(count=512, by="features"), Pick(count=512)),
+                scales=_scales(
+                    (0.4, 32, (64, 64, 128)), (0.8, 32, (64, 64, 128)), (1.6, 64, (64, 96, 128))
+                ),
+                channels=128,
+            ),
+            Stage(
+                picks=(Pick(count=256, by="features", stop=512), Pick(count=256, start=512)),
+                scales=_scales(
+                    (1.6, 32, (128, 128, 256)),
+                    (3.2, 32, (128, 192, 256)),
+                    (4.8, 32, (128, 256, 256)),
+                ),
+                channels=256,
+            ),
+        )
+    ),
+    training=_TRAINING,
+    fine_tuning=_TRAINING.model_copy(update={"passes": 40, "learning_rate": 2e-4}),
+    dialects=(MMDETECTION3D_3DSSD,),
+)
+
+SMALL = Model(
+    summary="A narrow 3DSSD with fewer centres and neighbours.",
+    build=Ssd3d,
+    settings=Ssd3dSettings(
+        bounds=(0, -40, -3, 70, 40, 1),
+        points=8192,
+        stages=(
+            Stage(picks=(Pick(count=1536),), scales=_scales((0.8, 12, (16, 32))), channels=32),
+            Stage(
+                picks=(Pick(count=256, by="features"), Pick(count=128)),
+                scales=_scales((1.6, 16, (32, 64))),
+                channels=64,
+            ),
+            Stage(
+                picks=(Pick(count=160, by="features", stop=256), Pick(count=64, start=256)),
+                scales=_scales((3.2, 12, (64, 64))),
+                channels=64,
+            ),
+        ),
+        head=CentreHeadSettings(
+            candidates=160,
+            shift_channels=64,
+            scales=_scales((3.2, 12, (96, 128))),
+            shared_channels=(128,),
+            min_score=0.02,
+        ),
+    ),
+    **presets.small_recipes(
+        8000, sampling="frames", frames_per_step=2, augmentation=Augmentation(paste={"Car": 25})
+    ),
+)

@@ -1,0 +1,1 @@
+"""Weights: where they come from, and how other toolkits name them."""

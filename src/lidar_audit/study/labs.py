@@ -1,0 +1,100 @@
+"""Where a victim's models are trained and run. A study asks the same three things of any lab."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+
+from lidar_audit.data.survey import Survey
+from lidar_audit.detectors.loading import Blueprint
+from lidar_audit.poisoning.manifest import Manifest
+from lidar_audit.records.exposure import Exposure
+from lidar_audit.records.frame import Detections
+from lidar_audit.records.recipe import Recipe
+from lidar_audit.records.results import Victim
+from lidar_audit.study.plan import VictimPlan
+from lidar_audit.study.stages.detection import detection, read_detections
+from lidar_audit.study.stages.training import EXPOSURE_FILE, MODEL_FILE, training
+from lidar_audit.study.store import Store
+
+Found = Mapping[str, Detections]
+"""By frame id."""
+
+M = TypeVar("M")
+
+
+class Lab(ABC, Generic[M]):
+    """`M` is whatever names a trained model in this lab."""
+
+    def __init__(self, victim: Victim) -> None:
+        self.victim = victim
+        self.waiting = 0  # folders in which it awaits results made outside
+
+    @abstractmethod
+    def base(self, seed: int) -> M: ...
+
+    @abstractmethod
+    def fine_tune(self, base: M, seed: int, poison: Manifest | None) -> tuple[M, Exposure | None]:
+        """A poisoned model or, without poison, the twin."""
+
+    @abstractmethod
+    def detect(self, model: M, triggers: Manifest | None) -> Found:
+        """On all val frames or, with triggers, on at least those that get one."""
+
+
+class _Trained(NamedTuple):
+    label: str
+    blueprint: Blueprint
+
+
+class OwnLab(Lab[_Trained]):
+    """Runs stages here, and keeps them in the store."""
+
+    def __init__(
+        self, plan: VictimPlan, train: Survey, val: Survey, store: Store, device: torch.device
+    ) -> None:
+        super().__init__(plan.describe())
+        self.plan, self.store, self.device = plan, store, device
+        self.train, self.val = train.everything(plan.uses_images), val.scans(plan.uses_images)
+
+    def base(self, seed: int) -> _Trained:
+        name, start, recipe = self.plan.name, self.plan.start, self.plan.training
+        return self._fit(name, start, recipe, seed, None)[0] if recipe else _Trained(name, start)
+
+    def fine_tune(
+        self, base: _Trained, seed: int, poison: Manifest | None
+    ) -> tuple[_Trained, Exposure]:
+        label = f"{base.label} poisoned by {poison.attack}" if poison else f"twin of {base.label}"
+        poison = poison if poison and poison.frames else None
+        return self._fit(
+            f"{label} (seed {seed})", base.blueprint, self.plan.fine_tuning, seed, poison
+        )
+
+    def detect(self, model: _Trained, triggers: Manifest | None) -> Found:
+        folder = self.store.run(
+            f"test {model.label}, {triggers.attack if triggers else 'no'} trigger",
+            detection,
+            model=model.blueprint,
+            data=self.val,
+            manifest=triggers,
+            device=self.device,
+        )
+        return read_detections(folder)
+
+    def _fit(
+        self, label: str, start: Blueprint, recipe: Recipe, seed: int, poison: Manifest | None
+    ) -> tuple[_Trained, Exposure]:
+        folder = self.store.run(
+            f"train {label}",
+            training,
+            start=start,
+            data=self.train,
+            manifest=poison,
+            recipe=recipe,
+            seed=seed,
+            device=self.device,
+        )
+        exposure = Exposure.model_validate_json((folder / EXPOSURE_FILE).read_bytes())
+        return _Trained(label, replace(start, weights=folder / MODEL_FILE)), exposure
