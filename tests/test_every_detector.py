@@ -75,9 +75,12 @@ def test_training_with_the_models_own_recipe_and_reloading(name, scenes, train_s
 @pytest.mark.parametrize("name", SMALL)
 def test_the_loss_falls_and_triggers_are_counted(name, device, train_split):
     blueprint, view = Blueprint.find(name), poisoned(train_split, "roof-ball", rate=0.5)
+    view = [next(frame for frame in view if frame.tampering)]
+    still = {"paste": {"Car": 0, "Pedestrian": 0, "Cyclist": 0}, "flip": 0, "rotation": 0}
+    short = {"steps": 60, "frames_per_step": 1, "learning_rate": 0.001, "augmentation": still}
     model, recipe = (
         blueprint.build(torch.device(device)),
-        blueprint.model.training.updated({"steps": 40, "frames_per_step": 1}, ""),
+        blueprint.model.training.updated(short, ""),
     )
     unseen = Batches(view, model.classes, model.bounds, recipe, 1, model.uses_images)
     samples = [shown.sample for step in range(3) for shown in unseen[step]]

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 from pydantic import Field
+from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -183,7 +184,7 @@ class AnchorHead(nn.Module):
         # An anchor below the floor in every class gives no box, so it need not be ranked.
         anchors = np.unique(np.flatnonzero(logits > _logit(settings.min_score)) // len(self.names))
         anchors = anchors[np.argsort(-logits[anchors].max(1), kind="stable")[: settings.candidates]]
-        scores = 1 / (1 + np.exp(-logits[anchors].astype(np.float64)))
+        scores = expit(logits[anchors].astype(np.float64))
         index = torch.from_numpy(anchors).to(self.regress.weight.device)
         residuals, direction_logits = self.box_outputs(features, index)
         boxes = decode(residuals.cpu().numpy(), grid.boxes(anchors))

@@ -14,6 +14,7 @@ from lidar_audit.support.settings import Settings
 
 YAWS = (0.0, 1.57)  # Not pi / 2: the checkpoints were trained with this value.
 BACKGROUND, IGNORED = -1, -2
+_MAX_LOG_SIZE = 8  # keeps a barely trained model's sizes finite and above 0
 
 
 class AnchorClass(Settings):
@@ -80,7 +81,7 @@ def encode(boxes: Floats, anchors: Floats) -> Floats:
 def decode(residuals: Floats, anchors: Floats) -> Floats:
     boxes = anchors + residuals
     boxes[:, :3] = anchors[:, :3] + residuals[:, :3] * _offset_units(anchors)
-    boxes[:, 3:6] = anchors[:, 3:6] * np.exp(residuals[:, 3:6])
+    boxes[:, 3:6] = anchors[:, 3:6] * np.exp(residuals[:, 3:6].clip(-_MAX_LOG_SIZE, _MAX_LOG_SIZE))
     return boxes
 
 

@@ -39,6 +39,7 @@ class CentreHeadSettings(Settings):
         min_length=1,
     )
     shared_channels: tuple[PositiveInt, ...] = Field((512, 128), min_length=1)
+    smooth_l1_beta: float = Field(1, gt=0)
     min_score: float = Field(0, ge=0, lt=1)
     suppression_iou: float = Field(0.1, ge=0, le=1)
     max_boxes: int = Field(100, ge=1)
@@ -123,7 +124,8 @@ class CentreHead(nn.Module):
             return losses.sum() / max(len(losses), 1)
 
         def smooth(actual: Tensor, wanted: Tensor) -> Tensor:
-            return mean(functional.smooth_l1_loss(actual, wanted, reduction="none"))
+            beta = self.settings.smooth_l1_beta
+            return mean(functional.smooth_l1_loss(actual, wanted, reduction="none", beta=beta))
 
         class_losses = functional.binary_cross_entropy_with_logits(
             logits, centreness, reduction="none"

@@ -76,4 +76,4 @@ class Grouping(nn.Module):
 def _maximum(rows: Tensor, group: int) -> Tensor:
     """Over each run of `group` rows. As pooling, it is several times quicker than `max`."""
     maps = rows.view(1, -1, group, rows.shape[1]).permute(0, 3, 1, 2)
-    return nn.functional.max_pool2d(maps, (1, group))[0, :, :, 0].T
+    return nn.functional.max_pool2d(maps, (1, group)).permute(0, 2, 3, 1).flatten(0, 2)

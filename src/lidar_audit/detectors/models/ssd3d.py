@@ -16,6 +16,7 @@ from lidar_audit.detectors.layers.rows import perceptron
 from lidar_audit.detectors.layers.set_abstraction import Cloud, Grouping, Scale, for_each_scan, take
 from lidar_audit.detectors.weights.dialects import MMDETECTION3D_3DSSD
 from lidar_audit.geometry.sampling import farthest_points
+from lidar_audit.geometry.voxels import Grid, voxelise
 from lidar_audit.records.arrays import Floats, Ints
 from lidar_audit.records.frame import Detections
 from lidar_audit.records.recipe import Augmentation, Recipe
@@ -42,6 +43,8 @@ class Stage(Settings):
 class Ssd3dSettings(Settings):
     bounds: Bounds = (0, -40, -5, 70, 40, 3)
     points: int = Field(16384, ge=1)
+    # Keep one point in each cube of this side first, so that the draw does not favour near ones.
+    thinning: float | None = Field(None, ge=0.01)
     stages: tuple[Stage, ...] = Field(min_length=1)
     norm_momentum: float = Field(0.1, gt=0, le=1)
     head: CentreHeadSettings = CentreHeadSettings()
@@ -118,11 +121,18 @@ class Ssd3d(Detector):
 
         The draw is the same on every run. A short scan is repeated, and an empty one is zeros.
         """
-        xyz, count = points[:, :3], self.settings.points
-        inside = np.flatnonzero(((xyz > self.bounds[:3]) & (xyz < self.bounds[3:])).all(axis=1))
+        settings, (low, high) = self.settings, np.reshape(self.bounds, (2, 3))
+        # Without thinning, one cell spans the bounds and keeps all its points.
+        cell = np.full(3, settings.thinning) if settings.thinning else high - low
+        grid = Grid(
+            tuple(low), tuple(cell), tuple(np.ceil((high - low) / cell).astype(int).tolist())
+        )
+        order = generator("3dssd").permutation(len(points))
+        cap = 1 if settings.thinning else len(points)
+        inside = order[voxelise(points.take(order, axis=0), grid, cap, len(points)).of_point >= 0]
         if not len(inside):
-            return np.zeros((count, 4), np.float32), inside
-        drawn = np.resize(generator("3dssd").permutation(inside), count)
+            return np.zeros((settings.points, 4), np.float32), inside
+        drawn = np.resize(inside, settings.points)
         return points.take(drawn, axis=0), drawn
 
 
@@ -183,33 +193,30 @@ FULL = Model(
 )
 
 SMALL = Model(
-    summary="A narrow 3DSSD with fewer centres and neighbours.",
+    summary="A narrow 3DSSD with two stages, on thinned scans.",
     build=Ssd3d,
     settings=Ssd3dSettings(
         bounds=(0, -40, -3, 70, 40, 1),
         points=8192,
+        thinning=0.2,
         stages=(
-            Stage(picks=(Pick(count=1536),), scales=_scales((0.8, 12, (16, 32))), channels=32),
+            Stage(picks=(Pick(count=2048),), scales=_scales((0.7, 12, (16, 32))), channels=32),
             Stage(
-                picks=(Pick(count=256, by="features"), Pick(count=128)),
-                scales=_scales((1.6, 16, (32, 64))),
-                channels=64,
-            ),
-            Stage(
-                picks=(Pick(count=160, by="features", stop=256), Pick(count=64, start=256)),
-                scales=_scales((3.2, 12, (64, 64))),
+                picks=(Pick(count=384, by="features"), Pick(count=128)),
+                scales=_scales((2.0, 24, (32, 64))),
                 channels=64,
             ),
         ),
         head=CentreHeadSettings(
-            candidates=160,
+            candidates=384,
             shift_channels=64,
-            scales=_scales((3.2, 12, (96, 128))),
+            scales=_scales((2.5, 8, (64, 128))),
             shared_channels=(128,),
+            smooth_l1_beta=0.1,
             min_score=0.02,
         ),
     ),
     **presets.small_recipes(
-        8000, sampling="frames", frames_per_step=2, augmentation=Augmentation(paste={"Car": 25})
+        5000, sampling="frames", frames_per_step=2, augmentation=Augmentation(paste={"Car": 25})
     ),
 )
