@@ -7,7 +7,6 @@ KITTI is a data set. LABELS and RESULTS are folders for `evaluate`. FILE is a tr
 """
 
 import argparse
-import itertools
 import shutil
 import subprocess
 import sys
@@ -15,14 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
 import lidar_audit
-from lidar_audit.records.sample import Sample
-from lidar_audit.training.scene import Scene
 
 SMALL = "pointpillars-small"
-FRAMES = 20
 
 
 def seconds(work, *arguments):
@@ -68,22 +62,6 @@ def commands(args, out):
         )
 
 
-def full_size(data):
-    """Median seconds a frame, with untrained weights and 100 boxes entering suppression."""
-    changes = {"settings.head.min_score": 0.011}
-    detector = lidar_audit.load_detector("pointpillars", changes=changes, device="cpu")
-    frames = list(itertools.islice(lidar_audit.open_dataset(data, "val"), FRAMES))
-    yield "inference", np.median([seconds(detector.detect, [frame.points]) for frame in frames])
-
-    def step(frame):
-        scene = Scene.of(frame, detector.classes)
-        known = scene.labels >= 0
-        sample = Sample(scene.points, scene.boxes[known], scene.labels[known])
-        sum(detector.train().losses([sample]).terms.values()).backward()
-
-    yield "forward and backward", np.median([seconds(step, frame) for frame in frames])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("data", "labels", "results", "--model"):
@@ -103,8 +81,6 @@ def main():
 
         for name, line, call in commands(args, out):
             print(f"| {name} | {best(command, *line):.2f} | {best(call):.2f} |", flush=True)
-    for name, median in full_size(args.data):
-        print(f"| pointpillars, {name}, median of {FRAMES} frames | | {median:.3f} |")
 
 
 if __name__ == "__main__":
