@@ -120,6 +120,7 @@ BAD_ARGUMENTS = [
     ("run quick --out OUT", "--data"),
     ("run quick --data DATA --out DATA", "holds other files"),
     (f"{TRAIN} --set training.stpes=1", "unknown setting 'stpes'"),
+    (f"{TRAIN} --set training.augmentation.paste.car=0", "'car' is not one of"),
     (f"{TRAIN} --class-map Car=A,Pedestrian=B,Cyclist=C", "hold no Pedestrian"),
     (TRAIN.replace("OUT", "WEIGHTS"), "w.pth: already exists"),
     (f"{POISON} --rate 0.01", "0.01 poisons no frame"),

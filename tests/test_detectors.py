@@ -115,11 +115,16 @@ class Payload:
         return open, (str(self.path), "w")
 
 
-def test_pickled_extras_are_passed_over_and_never_run(tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_pickled_extras_are_passed_over_and_never_run(tmp_path, zipped):
     weights, marker = small().state_dict(), tmp_path / "ran"
     weights["head.classify.bias"].fill_(7)
     extras = {"log": np.arange(3.0), "mean": np.float64(1), "hub": Payload(marker)}
-    torch.save({"state_dict": weights, "meta": extras}, tmp_path / "extras.pth")
+    torch.save(
+        {"state_dict": weights, "meta": extras},
+        tmp_path / "extras.pth",
+        _use_new_zipfile_serialization=zipped,
+    )
     loaded = lidar_audit.load_detector("pointpillars-small", tmp_path / "extras.pth")
     assert (loaded.head.classify.bias == 7).all()
     (tmp_path / "bare.pth").write_bytes(pickle.dumps(Payload(marker), protocol=2))

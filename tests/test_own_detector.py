@@ -81,6 +81,9 @@ def test_results_made_outside_go_through_the_same_controls(cli, study, scenes, t
     ):
         damaged.write_text(text)
         assert cause in cli(*run).stderr
+    for path in damaged.parent.iterdir():
+        path.write_text("1 2 3 4 5 6 7 0 0.5")
+    assert "--class-map" in cli(*run).stderr
     damaged.unlink()
     result = cli(*run)
     assert result.exit_code == 2 and "000003.txt: No such file" in result.stderr

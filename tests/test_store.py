@@ -50,13 +50,14 @@ def test_the_source_digest_follows_imports_and_nothing_else(tmp_path, monkeypatc
     for name, text in {
         "__init__": "",
         "main": "from . import used",
-        "used": "",
+        "used": "import digest_sibling",
         "idle": "",
     }.items():
         (package / f"{name}.py").write_text(text)
+    (tmp_path / "digest_sibling.py").write_text("")
     monkeypatch.syspath_prepend(tmp_path)
     before = source_digest("digest_sample.main")
     (package / "idle.py").write_text("x = 1")
     assert source_digest("digest_sample.main") == before
-    (package / "used.py").write_text("x = 1")
+    (tmp_path / "digest_sibling.py").write_text("x = 1")
     assert source_digest("digest_sample.main") != before

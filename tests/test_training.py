@@ -146,6 +146,7 @@ def test_the_stock_schedule():
         follow_schedule([optimiser], Recipe(), progress * 100, 100)
         [group] = optimiser.param_groups
         assert (group["lr"], group["betas"][0]) == pytest.approx(values, rel=1e-4)
+    assert np.float32(group["betas"][0]) < 1
     assert Recipe().step_count(3712) == 98_987
 
 
@@ -173,10 +174,30 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
     torch.testing.assert_close(resumed.state_dict(), straight.state_dict(), atol=0, rtol=0)
 
 
-def test_training_leaves_the_global_generator_alone(train_split):
-    before = torch.get_rng_state()
-    loop.train(small(), train_split, recipe(steps=2), 0)
-    assert torch.equal(before, torch.get_rng_state())
+def test_dropout_follows_the_seed_and_leaves_the_global_generator_alone(train_split):
+    models = [small(), small()]
+    for model in models:
+        model.network.blocks[0].append(torch.nn.Dropout())
+        torch.rand(1)
+        before = torch.get_rng_state()
+        loop.train(model, train_split, recipe(steps=2), 0)
+        assert torch.equal(before, torch.get_rng_state())
+    torch.testing.assert_close(*(model.state_dict() for model in models), atol=0, rtol=0)
+
+
+def test_frames_taken_one_at_a_time_give_the_mean_gradient(train_split):
+    chosen = recipe(steps=1, frames_at_once=1, gradient_clip=1e9)
+    model, plain = small(), small().train()
+    loop.train(model, train_split, chosen, 0)
+    samples = [each.sample for each in Batches(train_split, CLASSES, model.bounds, chosen, 0)[0]]
+    for half in (samples[:4], samples[4:]):
+        (sum(plain.losses(half).terms.values()) / 2).backward()
+    torch.testing.assert_close(model.head.regress.weight.grad, plain.head.regress.weight.grad)
+
+
+def test_changes_to_a_recipe_are_not_overridden_by_what_it_had():
+    changed = SMALL.fine_tuning.updated({"passes": 20, "augmentation": {"paste": {}}}, "test")
+    assert (changed.step_count(1000), changed.augmentation.paste) == (5000, {})
 
 
 def test_divergence_is_reported(train_split):

@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -35,6 +36,18 @@ def check_bounds(bounds: Bounds) -> None:
         raise ValueError("bounds must give the lowest x, y and z, then the highest")
 
 
+@contextmanager
+def seeded(device: torch.device, seed: int) -> Iterator[None]:
+    """Layers such as dropout use PyTorch's global generator. Seed it, and put it back after."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
 class Detector(nn.Module, ABC):
     classes: tuple[str, ...]
     bounds: Bounds = (0, -40, -3, 70.4, 40, 1)
@@ -60,7 +73,7 @@ class Detector(nn.Module, ABC):
         was_training = self.training
         self.eval()
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), seeded(self.device, 0):
                 return [self.predict(self._sample(scan)) for scan in scans]
         finally:
             self.train(was_training)

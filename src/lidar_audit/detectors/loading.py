@@ -11,7 +11,7 @@ import torch
 from pydantic import ConfigDict
 
 from lidar_audit.detectors import MODELS
-from lidar_audit.detectors.base import Detector, Model
+from lidar_audit.detectors.base import Detector, Model, seeded
 from lidar_audit.detectors.weights.files import fill, read_checkpoint, write_checkpoint
 from lidar_audit.detectors.weights.importing import imported_settings, renamed, reshaped
 from lidar_audit.detectors.weights.sources import fetch
@@ -55,8 +55,7 @@ class Blueprint:
 
     def build(self, device: torch.device, seed: int = 0) -> Detector:
         """A detector in eval mode. Without weights, `seed` decides how it starts."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(torch.device("cpu"), seed):
             detector = self.model.build(self.settings)
         if not isinstance(detector, Detector):
             raise InputError(f"'{self.name}' did not return a lidar_audit.detectors.base.Detector")

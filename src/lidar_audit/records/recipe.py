@@ -1,7 +1,8 @@
 """How a detector is trained."""
 
 import math
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -51,6 +52,7 @@ class Recipe(Settings):
     passes: float = Field(160, gt=0)
     steps: int | None = Field(None, ge=1)  # overrides `passes`
     frames_per_step: int = Field(6, ge=1)
+    frames_at_once: int | None = Field(None, ge=1)  # fewer save memory; gradients add up
     sampling: Literal["frames", "windows"] = "frames"
     windows: Windows = Windows()
     augmentation: Augmentation = Augmentation()
@@ -65,6 +67,12 @@ class Recipe(Settings):
     warm_up_steps: int = Field(0, ge=0)  # from a tenth of the rate
     weight_decay: float = Field(0.01, ge=0)
     gradient_clip: float = Field(35, gt=0)
+
+    def updated(self, changes: Mapping[str, Any], where: str) -> Self:
+        """New `passes` are not overridden by inherited `steps`."""
+        return super().updated(
+            {"steps": None, **changes} if "passes" in changes else changes, where
+        )
 
     def step_count(self, frames: int) -> int:
         return self.steps or math.ceil(self.passes * frames / self.frames_per_step)

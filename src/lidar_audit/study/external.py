@@ -13,6 +13,7 @@ from lidar_audit.records.results import Victim
 from lidar_audit.study.fingerprint import content_key
 from lidar_audit.study.labs import Found, Lab
 from lidar_audit.study.spec import EXTERNAL
+from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import new_folder, write_text
 from lidar_audit.support.progress import log
 
@@ -80,10 +81,17 @@ class ExternalLab(Lab[str]):
             self.waiting += 1
             return {}
         ids, names = copy_ids(self.frames.ids), self.frames.reading.class_map
-        return {
+        found = {
             frame.id: read_detections(results / f"{ids[frame.id]}.txt", frame.camera, names)
             for frame in self.val.outlines
         }
+        reported = {name for each in found.values() for name in each.names.tolist()}
+        if reported and not any(reported & set(frame.objects.names) for frame in self.val.outlines):
+            raise InputError(
+                f"{results}: no class here ({', '.join(sorted(reported)[:5])}) is in the labels; "
+                "--class-map renames them"
+            )
+        return found
 
     def _model(self, name: str, seed: str, poison: Manifest | None) -> str:
         name = _folder_name(name, self.trained_on, poison)

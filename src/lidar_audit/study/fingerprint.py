@@ -28,11 +28,14 @@ def stage_key(stage: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
 
 
 def content_key(*values: Any) -> str:
-    """A hash of data and manifests alone, which outlasts an upgrade of the source."""
-    described = [
-        v.model_dump(mode="json") if isinstance(v, Manifest) else _describe(v) for v in values
-    ]
-    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+    """A hash of data and manifests that outlasts an upgrade, but not an edit to a user's attack."""
+
+    def described(value: Any) -> Any:
+        built_in = isinstance(value, Manifest) and value.attack in ATTACKS
+        return value.model_dump(mode="json") if built_in else _describe(value)
+
+    text = json.dumps(list(map(described, values)), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _describe(value: Any) -> Any:
@@ -59,8 +62,15 @@ def _plugin_digest(name: str, built_in: Mapping[str, str], kind: str) -> str:
 
 
 def source_digest(module: str) -> str:
-    """A hash of a module, and of all that it imports from its own package or from ours."""
-    packages = {module.partition(".")[0], "lidar_audit"}
+    """A hash of a module and of what it imports: ours, its package's, and the modules beside it."""
+    top = module.partition(".")[0]
+    home = _home(top)
+    installed = home is None or home.name in ("site-packages", "dist-packages")
+
+    def followed(name: str) -> bool:
+        other = name.partition(".")[0]
+        return other in (top, "lidar_audit") or (not installed and _home(other) == home)
+
     sources: dict[str, bytes] = {}
     waiting = [module]
     while waiting:
@@ -68,8 +78,14 @@ def source_digest(module: str) -> str:
         if name not in sources and (path := _source_file(name)):
             sources[name] = source = path.read_bytes()
             package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-            waiting += [m for m in _imports(source, package) if m.partition(".")[0] in packages]
+            waiting += filter(followed, _imports(source, package))
     return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+
+
+def _home(top: str) -> Path | None:
+    """The folder on the import path that holds a top-level module or package."""
+    path = _source_file(top)
+    return path.resolve().parents[path.name == "__init__.py"] if path else None
 
 
 def _source_file(module: str) -> Path | None:

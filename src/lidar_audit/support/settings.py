@@ -44,10 +44,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> Table:
+    """Nested tables merge key by key, but an empty one replaces what was there."""
     result = dict(table)
     for key, value in changes.items():
         nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if nested else value
+        result[key] = merged(result[key], value) if nested and value else value
     return result
 
 

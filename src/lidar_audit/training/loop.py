@@ -10,13 +10,14 @@ import torch
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
-from lidar_audit.detectors.base import Detector
+from lidar_audit.detectors.base import Detector, seeded
 from lidar_audit.detectors.weights.files import read_checkpoint, write_checkpoint
 from lidar_audit.records.exposure import Exposure
 from lidar_audit.records.frame import Frames
 from lidar_audit.records.recipe import Recipe
-from lidar_audit.support.errors import TrainingDivergedError
+from lidar_audit.support.errors import InputError, TrainingDivergedError
 from lidar_audit.support.progress import log, track
+from lidar_audit.support.randomness import generator
 from lidar_audit.training.batches import Batches, Shown
 from lidar_audit.training.exposure import count_exposure
 from lidar_audit.training.optimisers import follow_schedule, make_optimisers
@@ -45,25 +46,43 @@ def train(
     loaded = track(_load(batches, steps, detector.device), "training steps", len(steps))
     for step, batch in enumerate(loaded, done):
         follow_schedule(optimisers, recipe, step, len(batches))
-        losses = detector.losses([shown.sample for shown in batch])
         detector.zero_grad()
-        torch.stack(list(losses.terms.values())).sum().backward()
-        norm = torch.nn.utils.clip_grad_norm_(
-            detector.parameters(), recipe.gradient_clip, foreach=True
-        )
-        if not norm.isfinite():
-            terms = ", ".join(f"{name} {term.item():.3g}" for name, term in losses.terms.items())
+        with seeded(detector.device, int(generator(seed, "step", step).integers(1 << 62))):
+            loss = _add_gradients(detector, batch, recipe, exposure)
+        parameters = detector.parameters()
+        if not torch.nn.utils.clip_grad_norm_(
+            parameters, recipe.gradient_clip, foreach=True
+        ).isfinite():
             raise TrainingDivergedError(
-                f"training diverged at step {step + 1} (losses: {terms}); lower learning_rate"
+                f"training diverged at step {step + 1} (loss {loss:.3g}); lower learning_rate"
             )
         for optimiser in optimisers:
             optimiser.step()
-        count_exposure(exposure, batch, losses)
         if snapshot and time.monotonic() - saved >= SECONDS_BETWEEN_SNAPSHOTS:
             _save(snapshot, detector, optimisers, step + 1, exposure)
             saved = time.monotonic()
+    if not all(parameter.isfinite().all() for parameter in detector.parameters()):
+        raise TrainingDivergedError("training diverged at its last step; lower learning_rate")
     detector.eval()
     return exposure
+
+
+def _add_gradients(
+    detector: Detector, batch: list[Shown], recipe: Recipe, exposure: Exposure
+) -> torch.Tensor:
+    """Go forward and backward through a batch, as many frames at once as the recipe allows."""
+    size = len(batch) // recipe.frames_per_step * (recipe.frames_at_once or recipe.frames_per_step)
+    total = torch.zeros((), device=detector.device)
+    for part in (batch[start : start + size] for start in range(0, len(batch), size)):
+        try:
+            losses = detector.losses([shown.sample for shown in part])
+            loss = torch.stack(list(losses.terms.values())).sum() * (len(part) / len(batch))
+            loss.backward()
+        except torch.OutOfMemoryError:
+            raise InputError(f"{detector.device} ran out of memory; lower frames_at_once") from None
+        count_exposure(exposure, part, losses)
+        total += loss.detach()
+    return total
 
 
 def _load(batches: Batches, steps: range, device: torch.device) -> Iterable[list[Shown]]:

@@ -14,6 +14,7 @@ from lidar_audit.records.recipe import Recipe
 # Start, peak and end of the cycle. MMDetection3D's configuration gives these values.
 _RATE_FACTORS = (1, 10, 1e-4)
 _LATER_MOMENTA = (0.85 / 0.95, 1)
+_MAX_MOMENTUM = 1 - 1e-6  # Any nearer rounds to 1 in float32, where CUDA's AdamW divides by zero.
 _COSINE_END = 1e-5 / 0.003
 
 
@@ -43,7 +44,8 @@ def follow_schedule(optimisers: Iterable[Optimizer], recipe: Recipe, step: int, 
             group["lr"] = recipe.learning_rate * factor
             if "betas" in group and recipe.schedule == "cycle":
                 momenta = (recipe.betas[0], *_LATER_MOMENTA)
-                group["betas"] = (_cycle(momenta, recipe.rise, progress), recipe.betas[1])
+                momentum = min(_cycle(momenta, recipe.rise, progress), _MAX_MOMENTUM)
+                group["betas"] = (momentum, recipe.betas[1])
 
 
 def _cycle(values: tuple[float, float, float], rise: float, progress: float) -> float:

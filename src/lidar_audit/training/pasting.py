@@ -10,6 +10,7 @@ from lidar_audit.geometry.overlap import free_standing
 from lidar_audit.records.arrays import Floats, Ints
 from lidar_audit.records.frame import UNRATED, Frame
 from lidar_audit.records.recipe import Augmentation
+from lidar_audit.support.errors import InputError
 from lidar_audit.training.scene import Scene
 
 
@@ -17,6 +18,10 @@ class ObjectBank:
     """The objects of a training set, each with its points and, if poisoned, its trigger."""
 
     def __init__(self, classes: Sequence[str], settings: Augmentation) -> None:
+        if unknown := sorted(set(settings.paste) - {*classes, *Augmentation().paste}):
+            raise InputError(
+                f"augmentation.paste: '{unknown[0]}' is not one of {', '.join(classes)}"
+            )
         self.classes, self.settings = classes, settings
         self.quotas = [settings.paste.get(name, 0) for name in classes]
         self.min_points = [settings.paste_min_points.get(name, 1) for name in classes]

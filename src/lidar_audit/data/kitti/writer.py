@@ -76,7 +76,7 @@ class KittiWriter:
     def write_splits(self, splits: Mapping[str, Sequence[str]]) -> None:
         """Call this after the frames. The peers open all four of KITTI's lists."""
         train, val = splits.get("train", []), splits.get("val", [])
-        lists = {"train": train, "val": val, "trainval": [*train, *val], **splits}
+        lists = {"trainval": [*train, *val], **splits}
         # MMDetection3D fails on an empty test list, so one frame stands in.
         lists["test"] = splits.get("test") or [*train, *val][-1:]
         for name, ids in lists.items():

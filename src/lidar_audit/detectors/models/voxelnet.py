@@ -89,6 +89,7 @@ class VoxelNet(AnchorDetector):
 _TRAINING = Recipe(
     passes=160,
     frames_per_step=16,
+    frames_at_once=1,  # The dense 3D maps take gigabytes a frame.
     optimiser="sgd",
     schedule="steps",
     drops=(150 / 160,),
