@@ -130,7 +130,10 @@ def test_the_report_leads_with_verdicts_needs_no_network_and_keeps_text_as_text(
         victims=[],
         cells=cells,
     )
+    results = results.model_copy(deep=True)
+    results.cells[1].clean_ap["poisoned"]["Car"] = 80
     page = render(results)
+    assert page.count("Car AP is") == page.count("Car AP is 80.0 against") == 1
     for words in ("planted a backdoor", "never poisoned", "No backdoor formed in 125 exposures"):
         assert page.index(words) < page.index("<h2")
     assert "no room for a lift" in page and "is simulated" in page

@@ -100,6 +100,16 @@ def test_text_files_as_windows_and_editors_save_them(scenes, own_scenes):
         same_frames(untidy, lidar_audit.open_dataset(scenes, split))
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_groups_as_spreadsheets_save_them(own_scenes, separator):
+    rows = ["Group Frame", *(f"drive{k // 7} {k:06d}" for k in range(28)), " "]
+    (own_scenes / "groups.csv").write_text("\r\n".join(rows).replace(" ", separator), "utf-8-sig")
+    assert [frame.group for frame in lidar_audit.open_dataset(own_scenes, "val")][:2] == [
+        "drive2",
+        "drive3",
+    ]
+
+
 def test_five_columns_and_other_class_names(scenes, own_scenes):
     for path in (own_scenes / "training/velodyne").iterdir():
         points = np.fromfile(path, "<f4").reshape(-1, 4)

@@ -4,6 +4,7 @@ from typing import Any
 
 from lidar_audit.records.results import Cell, Doubt, Estimate, Results
 
+_NOTABLE_AP_LOSS = 5
 _DOUBTS: dict[Doubt, str] = {
     "too-few-objects": "Too few objects, or too few independent groups of frames, could be tested.",
     "weak-victim": "The victim misses most of these objects even without a trigger.",
@@ -72,6 +73,13 @@ def explanation(cell: Cell, margin: float) -> str:
         )
     if cell.verdict == "not-formed":
         sentences.append("More exposures or another victim may still form one.")
+    twin, poisoned = cell.clean_ap["twin"], cell.clean_ap["poisoned"]
+    worst = max(twin, key=lambda name: twin[name] - poisoned[name])
+    if twin[worst] - poisoned[worst] >= _NOTABLE_AP_LOSS:
+        sentences.append(
+            f"On clean data, the poisoned model's {worst} AP is {poisoned[worst]:.1f} against "
+            f"the twin's {twin[worst]:.1f}."
+        )
     return " ".join(sentences)
 
 

@@ -92,7 +92,9 @@ class Layout:
         path = self.root / "groups.csv"
         if not path.exists():
             return {frame_id: frame_id for frame_id in ids}
-        cells = [[cell.strip() for cell in row] for row in csv.reader(read_text(path).splitlines())]
+        text = read_text(path)
+        table = csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count))
+        cells = [[cell.strip() for cell in row] for row in table]
         header, *rows = [row for row in cells if any(row)] or [[]]
         header = [word.lower() for word in header]
         if not {"frame", "group"} <= set(header):
