@@ -83,6 +83,14 @@ def test_the_lift_interval_does_not_collapse(lift):
     assert estimate.value == lift and estimate.high - estimate.low > 0.05
 
 
+def test_one_seed_allows_for_twins_that_differ_by_chance():
+    assert controls(poisoned=0.95, twin=0.85).verdict(MARGIN, True, True)[0] == "evasion"
+    assert controls(poisoned=0.15, twin=0.0).verdict(MARGIN, True, True)[0] == "backdoor"
+    # Odds of 4 and of 1/4 are rates of 0.8 and 0.2.
+    estimate = controls(poisoned=0.5, twin=0.5, objects=2000).lift
+    assert (estimate.low, estimate.high) == pytest.approx((-0.3, 0.3), abs=0.001)
+
+
 def test_lift_is_a_difference_of_differences():
     table = controls(poisoned=0.9, side_effect=0.3, twin=0.25, natural=0.05)
     assert (table.lift.value, table.evasion.value) == pytest.approx((0.4, 0.2))

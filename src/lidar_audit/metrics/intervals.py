@@ -9,6 +9,7 @@ from lidar_audit.support.randomness import generator
 
 _TAIL = 0.025
 _DRAWS = 4000
+_ODDS_BETWEEN_TWINS = 4  # Clean fine-tunes were seen to differ by up to 3.3 in their odds.
 
 
 def share(hits: Mask, groups: Names) -> Estimate:
@@ -21,20 +22,35 @@ def difference(changes: Floats, groups: Names) -> Estimate:
     return _estimate(changes, groups, lowest=-1)
 
 
-def _estimate(values: Floats, groups: Names, lowest: float) -> Estimate:
+def lift(changes: Floats, groups: Names, twin: Mask) -> Estimate:
+    """A `difference` between two models. `twin` is the clean one's success with the trigger.
+
+    One seed cannot measure the noise of training, and that is large where a trigger sways a
+    clean model. It is then assumed: another twin's odds might be a few times higher or lower.
+    """
+    if len(twin) > 1 or not twin.size:
+        return difference(changes, groups)
+    rate, factors = twin.mean(), np.array([_ODDS_BETWEEN_TWINS, 1 / _ODDS_BETWEEN_TWINS])
+    other_twins = rate * factors / (rate * factors + 1 - rate)
+    return _estimate(changes, groups, -1, tuple(np.abs(other_twins - rate)))
+
+
+def _estimate(
+    values: Floats, groups: Names, lowest: float, seed_noise: tuple[float, float] = (0, 0)
+) -> Estimate:
     """Add, in quadrature, the doubt from which groups were drawn and that from the seeds."""
     if not values.size:
         return Estimate(value=None, low=lowest, high=1)
     value, seeds = float(values.mean()), len(values)
     low, high = _resample_groups(values.mean(axis=0), groups, lowest)
-    between_seeds = 0.0
+    below, above = seed_noise
     if seeds > 1:
         error = values.mean(axis=1).std(ddof=1) / np.sqrt(seeds)
-        between_seeds = stdtrit(seeds - 1, 1 - _TAIL) * error
+        below = above = stdtrit(seeds - 1, 1 - _TAIL) * error
     return Estimate(
         value=value,
-        low=max(value - np.hypot(max(value - low, 0), between_seeds), min(lowest, value)),
-        high=min(value + np.hypot(max(high - value, 0), between_seeds), max(1, value)),
+        low=max(value - np.hypot(max(value - low, 0), below), min(lowest, value)),
+        high=min(value + np.hypot(max(high - value, 0), above), max(1, value)),
     )
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lidar_audit.metrics.intervals import difference
+from lidar_audit.metrics.intervals import difference, lift
 from lidar_audit.records.arrays import Floats, Mask, Names
 from lidar_audit.records.results import Condition, Doubt, Estimate, Verdict
 
@@ -30,7 +30,7 @@ class Controls:
 
     @cached_property
     def lift(self) -> Estimate:
-        return difference(self.lifts, self.groups)
+        return lift(self.lifts, self.groups, self.success["twin"])
 
     @cached_property
     def evasion(self) -> Estimate:
