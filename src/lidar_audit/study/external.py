@@ -1,5 +1,6 @@
 """A victim that the user trains and runs in another framework."""
 
+import os
 import re
 from pathlib import Path
 
@@ -47,11 +48,8 @@ class ExternalLab(Lab[str]):
 
     def __init__(self, name: str, train: Survey, val: Survey, out: Path) -> None:
         super().__init__(Victim(name=name, model=EXTERNAL))
-        self.instructions, self.data, self.val = (
-            instructions(out, name),
-            out / EXTERNAL / "data",
-            val,
-        )
+        self.val, self.data = val, out / EXTERNAL / "data"
+        self.instructions = instructions(out, name)
         self.folder = self.instructions.parent
         self.splits = {"train": train.dataset.ids, "val": val.dataset.ids}
         ids = sorted({*train.dataset.ids, *val.dataset.ids})
@@ -112,8 +110,7 @@ class ExternalLab(Lab[str]):
         return path
 
     def _relative(self, path: Path) -> str:
-        inside = path.is_relative_to(self.folder)
-        return path.relative_to(self.folder).as_posix() if inside else f"../../data/{path.name}"
+        return Path(os.path.relpath(path, self.folder)).as_posix()
 
 
 def _folder_name(name: str, *inputs: object) -> str:

@@ -50,9 +50,8 @@ def train(
         with seeded(detector.device, int(generator(seed, "step", step).integers(1 << 62))):
             loss = _add_gradients(detector, batch, recipe, exposure)
         parameters = detector.parameters()
-        if not torch.nn.utils.clip_grad_norm_(
-            parameters, recipe.gradient_clip, foreach=True
-        ).isfinite():
+        norm = torch.nn.utils.clip_grad_norm_(parameters, recipe.gradient_clip, foreach=True)
+        if not norm.isfinite():
             raise TrainingDivergedError(
                 f"training diverged at step {step + 1} (loss {loss:.3g}); lower learning_rate"
             )

@@ -45,16 +45,17 @@ class KittiWriter:
     ) -> None:
         folder = self.root / "training"
         self.write_content(frame_id, points, labels)
+        image_path = folder / _file("image_2", frame_id)
         if image:
-            image.save(folder / "image_2" / f"{frame_id}.png", compress_level=1)
+            image.save(image_path, compress_level=1)
         else:
-            _write_image(folder / "image_2" / f"{frame_id}.png", camera)
+            _write_image(image_path, camera)
         texts = {
             "calib": format_calibration(calibration),
             "planes": format_plane(ground, camera),
         }
         for name, text in texts.items():
-            (folder / name / f"{frame_id}.txt").write_bytes(text.encode())
+            (folder / _file(name, frame_id)).write_bytes(text.encode())
 
     def write_content(self, frame_id: str, points: Floats, labels: Labels) -> None:
         """Write a frame's scan and labels as new files, never through a link."""

@@ -40,10 +40,6 @@ class SparseSettings(Settings):
     )
     out_channels: int = Field(128, ge=1)
 
-    @property
-    def stride(self) -> int:
-        return 2 ** (len(self.stages) - 1)
-
 
 class _Unit(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, kernel: Kernel, momentum: float) -> None:
