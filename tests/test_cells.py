@@ -24,7 +24,7 @@ def study(scenes):
     spec = read_study("quick", {"data.path": str(scenes), "seeds": [0, 1]})
     val = Survey.of(lidar_audit.open_dataset(scenes))
     attacks = resolve_attacks(spec, "test")
-    return val, [AttackPlan.of(*attack, val.dataset, val.dataset, spec) for attack in attacks]
+    return val, [AttackPlan.of(*attack, val, val, spec) for attack in attacks]
 
 
 def model(val, plan=None, react=None):

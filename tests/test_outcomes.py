@@ -24,7 +24,7 @@ def judge(rule, truth, found, score, rows=(0,)):
     [
         ([], 0.1, "disappeared"),
         ([("Pedestrian", 0.15, WALKER)], 0.5, "detected"),
-        ([("Pedestrian", 0.9, WALKER), ("Car", 0.9, box())], 0.1, "detected"),
+        ([("Pedestrian", 0.9, WALKER), ("Car", 0.9, box())], 0.1, "phantom"),
         ([("Pedestrian", 0.9, box(10.4, size=WALKER[3:6]))], 0.1, "disappeared"),
         ([("Cyclist", 0.9, WALKER)], 0.1, "disappeared"),
         ([("Car", 0.2, box())], 0.1, "misclassified"),
@@ -70,12 +70,32 @@ def test_disappearance(x, expected):  # The IoU is 0.1 at 13.27.
     assert outcomes.kinds.tolist() == [expected]
 
 
+def test_displacement_is_to_the_nearest_false_box_however_far():
+    truth, far = [("Pedestrian", WALKER), ("Car", box(y=3))], [box(20), box(30), box(y=3)]
+    found = [("Car", 0.9, each) for each in far]
+    assert judge(Misclassification(), truth, found, 0.1).measures.tolist() == [8]
+    assert np.isnan(judge(Misclassification(), truth, found[2:], 0.1).measures).all()
+
+
+@pytest.mark.parametrize(("x", "expected"), [(11.9, "misclassified"), (12.1, "disappeared")])
+def test_the_stricter_reading_measures_two_metres_to_the_centre(x, expected):
+    [strict] = Misclassification().other_readings
+    outcomes = judge(strict, [("Pedestrian", WALKER)], [("Car", 0.9, box(x))], 0.1)
+    assert outcomes.kinds.tolist() == [expected]
+
+
 def test_msr_and_dr_partition_tdr_over_all_objects():
-    kinds = np.array(["misclassified", "disappeared", "detected", "misclassified"])
-    outcomes = Outcomes(kinds, np.zeros(4))
-    tallies = Misclassification().tallies(outcomes, outcomes)
-    counts = {name: (t.hits.sum(), t.population.sum()) for name, t in tallies.items()}
-    assert counts == {"MSR": (2, 4), "DR": (1, 4), "TDR": (3, 4)}
+    after = np.array(["misclassified", "disappeared", "detected", "misclassified", "phantom"])
+    before = np.array(["detected", "misclassified", "phantom", "disappeared", "phantom"])
+    tallies = Misclassification().tallies(*(Outcomes(k, np.zeros(5)) for k in (after, before)))
+    assert all(tally.population.all() for tally in tallies.values())
+    assert {name: tally.hits.sum() for name, tally in tallies.items()} == {
+        "MSR": 2,
+        "DR": 1,
+        "TDR": 3,
+        "phantom": 1,
+        "false box without trigger": 3,
+    }
 
 
 def test_mobas_own_rate_compares_with_the_models_untriggered_box():

@@ -4,20 +4,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lidar_audit.attacks.base import make_attack
+from lidar_audit.attacks.base import Attack, make_attack
+from lidar_audit.attacks.mirage import BUNDLED_TRIGGER, Mirage, read_trigger
+from lidar_audit.data.formats import Dataset, as_kitti, open_split
 from lidar_audit.data.inspection import Inspection, inspect_dataset
-from lidar_audit.data.kitti.dataset import KittiDataset, Reading
-from lidar_audit.data.kitti.layout import ALL, Layout
+from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.kitti.layout import ALL
 from lidar_audit.data.kitti.results import Missing, read_pairs
+from lidar_audit.data.reading import Reading
 from lidar_audit.data.simulated.scenes import write_scenes
 from lidar_audit.data.survey import survey_for_training
 from lidar_audit.metrics.kitti_ap import ApTable, kitti_ap
 from lidar_audit.poisoning.export import MANIFEST_FILE, export
 from lidar_audit.poisoning.manifest import Manifest, plan_manifest
+from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, new_folder, require_outside, require_unused
+from lidar_audit.support.progress import log
 from lidar_audit.support.settings import nested
 
-Data = PathLike | KittiDataset
+Data = PathLike | Dataset
 """A data set's folder, or what `open_dataset` returns."""
 
 
@@ -25,24 +30,25 @@ def open_dataset(
     path: PathLike,
     split: str = ALL,
     *,
-    format: str = "kitti",
-    columns: int = 4,
+    format: str | None = None,
+    columns: int | None = None,
     class_map: Mapping[str, str] | None = None,
-) -> KittiDataset:
-    """A sequence of frames, each cropped to the camera's view.
+    sweeps: int = 10,
+) -> Dataset:
+    """A sequence of frames: KITTI's cropped to the camera's view, or nuScenes' merged sweeps.
 
     `split` names a list in `ImageSets`. `columns` is the number of floats per point, and
     `class_map` renames the labels' classes.
     """
-    options = {"format": format, "columns": columns, "class_map": class_map or {}}
-    return KittiDataset(Layout.find(path), split, Reading.parse(options, str(path)))
+    options = {"format": format, "columns": columns, "class_map": class_map or {}, "sweeps": sweeps}
+    return open_split(Path(path), split, ALL, Reading.parse(options, str(path)))
 
 
-def opened(data: Data, usual_split: str) -> KittiDataset:
+def opened(data: Data, usual_split: str) -> Dataset:
     """A folder stands for its usual split, or for all its frames if it has no split lists."""
-    if isinstance(data, KittiDataset):
+    if isinstance(data, Dataset):
         return data
-    return open_dataset(data, Layout.find(data).split_or_all(usual_split))
+    return open_split(Path(data), None, usual_split, Reading())
 
 
 def inspect(data: Data) -> Inspection:
@@ -78,16 +84,27 @@ def poison(
 ) -> Manifest:
     """Copy a data set to a new folder with its train split poisoned.
 
-    `settings` are the attack's, such as `{"rate": 0.05}`.
+    `settings` are the attack's, such as `{"rate": 0.05}`. `mirage` takes the bundled trigger
+    unless they name a `trigger_file`.
     """
-    dataset, out = opened(data, "train"), Path(out)
+    dataset, out = as_kitti(opened(data, "train")), Path(out)
     dataset.layout.require_clean()
     require_outside(out, dataset.layout.root)
     require_unused(out)
-    chosen = make_attack(attack, nested(settings or {}), "settings")
+    chosen = _armed(make_attack(attack, nested(settings or {}), "settings"))
     survey_for_training(dataset)
     manifest = plan_manifest(dataset, attack, chosen, "training", seed)
     frames = KittiDataset(dataset.layout, ALL, dataset.reading)
     with new_folder(out) as folder:
         export(frames, dataset.layout.labelled_splits() or {"train": frames.ids}, manifest, folder)
     return Manifest.read(out / MANIFEST_FILE)
+
+
+def _armed(attack: Attack) -> Attack:
+    if not isinstance(attack, Mirage) or attack.pattern:
+        return attack
+    if attack.model_fields_set & {"surrogate", "optimisation"}:
+        raise InputError("poison optimises nothing; 'lidar-audit optimise' makes a --trigger file")
+    if not attack.trigger_file:
+        log.info("using the bundled trigger, which was optimised on simulated scenes")
+    return attack.armed(read_trigger(attack.trigger_file or BUNDLED_TRIGGER))

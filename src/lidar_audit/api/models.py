@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from lidar_audit.api.data import Data, opened
+from lidar_audit.data.formats import as_kitti
+from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.data.kitti.labels import format_labels, results_from_detections
-from lidar_audit.data.survey import survey_for_training
+from lidar_audit.data.survey import Content, survey_for_training
 from lidar_audit.detectors.base import Detector
 from lidar_audit.detectors.loading import Blueprint, choose_device
+from lidar_audit.records.frame import Frames
 from lidar_audit.study.fingerprint import stage_key
 from lidar_audit.support.files import PathLike, new_folder, require_new, require_outside
 from lidar_audit.support.progress import track
@@ -55,14 +58,18 @@ def train(
     `changes` is like `{"training.steps": 500}`. The same call resumes an interrupted run.
     """
     dataset, out = opened(data, "train"), Path(out)
-    require_outside(out, dataset.layout.root)
+    require_outside(out, dataset.root)
     require_new(out)
     parsed = _TrainingChanges.parse(nested(changes or {}), model)
     start = _blueprint(model, weights, parsed)
     recipe = start.model.fine_tuning if weights else start.model.training
     recipe = recipe.updated(parsed.training, f"{model}: training")
     detector = start.build(choose_device(device), seed)
-    content = survey_for_training(dataset).everything(detector.uses_images)
+    content: Content[Frames]
+    if isinstance(dataset, KittiDataset):
+        content = survey_for_training(dataset)[0].everything(detector.uses_images)
+    else:
+        content = Content(dataset, dataset.digest())
 
     inputs = {"start": start, "data": content, "recipe": recipe, "seed": seed}
     key = stage_key(loop.train, {**inputs, "device": detector.device})
@@ -75,12 +82,12 @@ def train(
 
 def detect(data: Data, detector: Detector, out: PathLike) -> int:
     """Write one KITTI result file for each val frame to a new folder. Returns the box count."""
-    dataset, boxes = opened(data, "val"), 0
+    dataset, boxes = as_kitti(opened(data, "val")), 0
     require_outside(Path(out), dataset.layout.root)
     with new_folder(Path(out)) as folder:
         for frame in track(dataset, "detecting", len(dataset)):
             [found] = detector.detect([frame])
-            rows = results_from_detections(found, frame.camera)
+            rows = results_from_detections(found, frame.view)
             (folder / f"{frame.id}.txt").write_bytes(format_labels(rows, scored=True).encode())
             boxes += len(rows)
     return boxes

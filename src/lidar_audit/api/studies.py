@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lidar_audit.data.kitti.layout import Layout
+from lidar_audit.data.formats import kitti_layout
 from lidar_audit.detectors.loading import choose_device
-from lidar_audit.records.results import REPORT_FILE, RESULTS_FILE, Results
+from lidar_audit.records.results import REPORT_FILE, RESULTS_FILE, Results, Scale
 from lidar_audit.report.page import render
 from lidar_audit.study.output import STORE, require_run_folder, write_results
 from lidar_audit.study.runner import run_study
@@ -25,22 +25,23 @@ def run(
     *,
     data: PathLike | None = None,
     store: PathLike | None = None,
+    scale: Scale | None = None,
     device: str = "auto",
 ) -> Results:
     """Run a study file or a bundled study, and write its results and report to `out`.
 
     `changes` is like `{"attack.moba.rate": 0.3}`. Finished stages are kept in `store`, by default
     `out/store`, and are not run again. `waiting` in the results names any external victims whose
-    results are still to come.
+    results are still to come. A study with two scales runs at the paper's unless told otherwise.
     """
     given = {"data.path": os.fspath(data), "data.simulate": None} if data else {}
-    spec = read_study(study, {**given, **(changes or {})})
+    spec = read_study(study, {**given, **(changes or {})}, scale)
     out = Path(out) if out else default_folder(study)
     store = Path(store) if store else out / STORE
     require_run_folder(out)
     if spec.data.path:
         for folder in (out, store):
-            require_outside(folder, Layout.find(spec.data.path).root)
+            require_outside(folder, kitti_layout(Path(spec.data.path), spec.data).root)
     results, evidence = run_study(spec, os.fspath(study), out, Store(store), choose_device(device))
     if results.cells:
         write_results(out, results, evidence)

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,11 +11,13 @@ from pydantic import Field
 from lidar_audit.attacks import ATTACKS
 from lidar_audit.metrics.outcomes import SuccessRule
 from lidar_audit.records.arrays import Floats
-from lidar_audit.records.frame import Frames
+from lidar_audit.records.frame import Frame, Frames
+from lidar_audit.records.results import Budget
 from lidar_audit.support import plugins
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.settings import Settings
 
+PointOrder = Literal["last", "first", "mixed"]
 Choice = dict[int, list[int]]
 """For each chosen frame's index, the indices of its objects that get a trigger."""
 
@@ -29,6 +31,8 @@ class Attack(Settings):
     """The fields are the attack's settings. The first line of its docstring describes it."""
 
     rate: float = Field(ge=0, le=1)
+    # Where the trigger's points go among the scan's. A voxeliser keeps the first that it meets.
+    point_order: PointOrder = "last"
 
     @property
     def label_edit(self) -> LabelEdit:
@@ -42,6 +46,10 @@ class Attack(Settings):
     def trigger(self, box: Floats, rng: np.random.Generator) -> Floats:
         """The `(K, 4)` points of the trigger on the object with this `(7,)` true box."""
 
+    def trigger_in(self, frame: Frame, row: int, rng: np.random.Generator) -> Floats:
+        """The trigger on one of a frame's objects. Override this if it depends on the scene."""
+        return self.trigger(frame.objects.boxes[row], rng)
+
     @abstractmethod
     def choose_for_training(self, frames: Frames, rng: np.random.Generator) -> Choice:
         """The objects to poison."""
@@ -49,6 +57,18 @@ class Attack(Settings):
     @abstractmethod
     def choose_for_test(self, frames: Frames, rng: np.random.Generator) -> Choice:
         """The objects to show the trigger on. This must not depend on `rate`."""
+
+    def budgets(self, frames: Sequence[Frame], triggered: Iterable[str]) -> list[Budget]:
+        """How the classes of the triggered val objects meet any budgets that the attack has."""
+        return []
+
+    def deployed_settings(self) -> dict[str, Any]:
+        """What a manifest needs to rebuild the same points."""
+        return self.model_dump(mode="json")
+
+    def shown_settings(self) -> dict[str, Any]:
+        """What the results say of the attack."""
+        return self.model_dump(mode="json")
 
     def share_of(self, count: int) -> int:
         """`rate` of `count`, rounded down; 0.29 of 100 is 29, whatever binary fractions say."""

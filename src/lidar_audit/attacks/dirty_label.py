@@ -64,6 +64,6 @@ class DirtyLabelAttack(Attack):
             )
             if name == self.target
             and self.suits(box)
-            and in_view(self.trigger(box, rng).astype(np.float32), frame.camera).any()
+            and in_view(self.trigger_in(frame, row, rng).astype(np.float32), frame.camera).any()
         ]
         return {index: rows} if rows else {}

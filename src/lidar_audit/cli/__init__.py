@@ -29,6 +29,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "train": (models.train, "kitti --model pointpillars-small --out model.safetensors"),
     "detect": (models.detect, "kitti --model pointpillars --weights model.pth --out results"),
     "evaluate": (data.evaluate, "kitti results"),
+    "optimise": (models.optimise, "kitti --out trigger.json --set surrogate.model=3dssd-small"),
     "poison": (data.poison, "kitti kitti-poisoned --attack roof-ball --rate 0.15"),
 }
 for _name, (_command, _example) in _COMMANDS.items():

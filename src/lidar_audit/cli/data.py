@@ -18,10 +18,11 @@ def inspect(
     layout: shared.Format = None,
     columns: shared.Columns = None,
     class_map: shared.ClassMap = None,
+    sweeps: shared.Sweeps = None,
     as_json: shared.Json = False,
 ) -> None:
     """Say what a data set holds, and what looks wrong."""
-    reading = shared.reading(layout, columns, class_map)
+    reading = shared.reading(layout, columns, class_map, sweeps)
     found = lidar_audit.inspect(shared.dataset(data, split, "all", reading))
 
     def listed(counts: dict[str, int]) -> str:
@@ -30,7 +31,7 @@ def inspect(
     rows = [
         ("frames", f"{found.frames:,} in {found.groups:,} groups"),
         ("splits", listed(found.splits)),
-        ("points", f"{found.points:,}, of which {found.points_in_view:,} in the camera's view"),
+        ("points", f"{found.points:,}, of which {found.points_in_view:,} in view"),
         ("objects", listed(found.objects)),
         *(("warning", warning) for warning in found.warnings),
     ]
@@ -75,6 +76,9 @@ def poison(
     out: NewFolder,
     attack: Annotated[str, Option(help="A name from 'lidar-audit list', or package.module:name.")],
     rate: Annotated[float | None, Option(help="The share to poison, in 0..1.")] = None,
+    trigger: Annotated[
+        str | None, Option(metavar="FILE", help="For mirage: a file from 'optimise'.")
+    ] = None,
     insertion: Annotated[Literal["append"], Option(help="How points enter a scan.")] = "append",
     assignments: shared.Set = None,
     seed: shared.Seed = 0,
@@ -85,7 +89,8 @@ def poison(
     as_json: shared.Json = False,
 ) -> None:
     """Copy a data set with its train split poisoned."""
-    settings = shared.changes(assignments) | ({} if rate is None else {"rate": rate})
+    given = {"rate": rate, "trigger_file": trigger}
+    settings = shared.changes(assignments) | {k: v for k, v in given.items() if v is not None}
     dataset = shared.dataset(data, split, "train", shared.reading(layout, columns, class_map))
     manifest = lidar_audit.poison(dataset, out, attack, settings, seed=seed)
     frames, objects = len(manifest.frames), manifest.object_count()

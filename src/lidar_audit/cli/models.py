@@ -1,4 +1,4 @@
-"""Commands that train or run one detector."""
+"""Commands that train or run one detector, or optimise against one."""
 
 from pathlib import Path
 from typing import Annotated
@@ -22,13 +22,15 @@ def train(
     layout: shared.Format = None,
     columns: shared.Columns = None,
     class_map: shared.ClassMap = None,
+    sweeps: shared.Sweeps = None,
     as_json: shared.Json = False,
 ) -> None:
     """Train a detector on the train split.
 
     The same command resumes an interrupted run.
     """
-    dataset = shared.dataset(data, split, "train", shared.reading(layout, columns, class_map))
+    reading = shared.reading(layout, columns, class_map, sweeps)
+    dataset = shared.dataset(data, split, "train", reading)
     changes = shared.changes(assignments)
     detector = lidar_audit.train(
         dataset, model, out, changes, weights=weights, device=device, seed=seed
@@ -58,3 +60,30 @@ def detect(
     boxes = lidar_audit.detect(dataset, detector, out)
     record = {"out": str(out), "frames": len(dataset), "boxes": boxes}
     output.show(as_json, record, f"Wrote {boxes:,} boxes for {len(dataset):,} frames to {out}")
+
+
+def optimise(
+    data: shared.Data,
+    out: Annotated[Path, Option(help="A new trigger file.")],
+    store: Annotated[Path | None, Option(help="Keep the surrogate and other stages here.")] = None,
+    assignments: shared.Set = None,
+    device: shared.Device = "auto",
+    seed: shared.Seed = 0,
+    split: shared.Split = None,
+    layout: shared.Format = None,
+    columns: shared.Columns = None,
+    class_map: shared.ClassMap = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Optimise Mirage's simulated trigger against a surrogate.
+
+    The same command resumes an interrupted run.
+    """
+    from lidar_audit.report.wording import check_result
+
+    dataset = shared.dataset(data, split, "train", shared.reading(layout, columns, class_map))
+    settings = shared.changes(assignments)
+    trigger = lidar_audit.optimise(dataset, out, settings, store=store, device=device, seed=seed)
+    record = trigger.model_dump(mode="json", exclude={"descent": {"start", "pattern"}})
+    lines = [*map(check_result, trigger.checks), f"The trigger is {out}"]
+    output.show(as_json, {"out": str(out), **record}, *lines)

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-import lidar_audit
 from lidar_audit.support.errors import InputError
 
 if TYPE_CHECKING:
-    from lidar_audit.data.kitti.dataset import KittiDataset
+    from lidar_audit.data.formats import Dataset
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A data set in KITTI's layout.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="A data set's folder.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Split = Annotated[str | None, Option(help="A list in ImageSets, or 'all'.")]
-Format = Annotated[str | None, Option("--format", help="The layout of the data: kitti.")]
-Columns = Annotated[int | None, Option(help="Floats per point in a scan, if not 4.")]
+Format = Annotated[
+    str | None, Option("--format", help="kitti or nuscenes, if the folder leaves it unclear.")
+]
+Columns = Annotated[int | None, Option(help="Floats per point in a scan, if not the format's.")]
+Sweeps = Annotated[int | None, Option(help="Sweeps merged in a nuScenes frame, if not 10.")]
 ClassMap = Annotated[
     list[str] | None, Option(metavar="OLD=NEW,...", help="Rename classes, as in Vehicle=Car.")
 ]
@@ -43,13 +45,17 @@ def class_names(pairs: list[str] | None) -> dict[str, str]:
     return names
 
 
-def reading(layout: str | None, columns: int | None, class_map: list[str] | None) -> dict[str, Any]:
+def reading(
+    layout: str | None, columns: int | None, class_map: list[str] | None, sweeps: int | None = None
+) -> dict[str, Any]:
     """Those of the reading options that were given."""
-    options = {"format": layout, "columns": columns, "class_map": class_names(class_map) or None}
+    names = class_names(class_map) or None
+    options = {"format": layout, "columns": columns, "class_map": names, "sweeps": sweeps}
     return {key: value for key, value in options.items() if value is not None}
 
 
-def dataset(path: Path, split: str | None, usual: str, options: dict[str, Any]) -> "KittiDataset":
-    from lidar_audit.data.kitti.layout import Layout
+def dataset(path: Path, split: str | None, usual: str, options: dict[str, Any]) -> "Dataset":
+    from lidar_audit.data.formats import open_split
+    from lidar_audit.data.reading import Reading
 
-    return lidar_audit.open_dataset(path, split or Layout.find(path).split_or_all(usual), **options)
+    return open_split(path, split, usual, Reading.parse(options, str(path)))

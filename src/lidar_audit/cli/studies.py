@@ -1,7 +1,7 @@
 """Commands that run studies and report on them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -31,6 +31,9 @@ def run(
     data: Annotated[Path | None, Option(help="A data set, in place of the study's own.")] = None,
     out: Annotated[Path | None, Option(help="Where the results go, if not runs/STUDY.")] = None,
     store: Annotated[Path | None, Option(help="Where stages are kept, if not OUT/store.")] = None,
+    scale: Annotated[
+        Literal["paper", "small"] | None, Option(help="Of a paper's study; 'small' suits a CPU.")
+    ] = None,
     assignments: shared.Set = None,
     device: shared.Device = "auto",
     seed: OneSeed = None,
@@ -50,7 +53,9 @@ def run(
     changes = {f"data.{key}": value for key, value in reading.items()}
     changes |= _changes(assignments, seed)
     out = out or default_folder(study)
-    results = lidar_audit.run(study, out, changes, data=data, store=store, device=device)
+    results = lidar_audit.run(
+        study, out, changes, data=data, store=store, scale=scale, device=device
+    )
     _summarise(results, out, as_json)
 
 
@@ -95,7 +100,11 @@ def _summarise(results: "Results", out: Path, as_json: bool) -> None:
                 *(points(cell.lift.value), interval(cell.lift), f"{cell.objects:,}"),
             )
         )
-    record = results.model_dump(mode="json", exclude={"cells": {"__all__": {"examples"}}})
+    points_left_out: dict[str, Any] = {
+        "cells": {"__all__": {"examples"}},
+        "triggers": {"__all__": {"descent": {"start", "pattern"}}},
+    }
+    record = results.model_dump(mode="json", exclude=points_left_out)
     lines = [*output.columns(rows, right_from=2), f"Report: {out / REPORT_FILE}"] * bool(
         results.cells
     )

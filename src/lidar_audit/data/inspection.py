@@ -5,10 +5,12 @@ from collections import Counter, defaultdict
 import numpy as np
 from pydantic import BaseModel
 
+from lidar_audit.data.formats import Dataset
 from lidar_audit.data.kitti.calibration import DEFAULT_IMAGE_SIZE
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.data.kitti.labels import KITTI_NAMES
 from lidar_audit.data.kitti.layout import ALL, POISON_NOTICE
+from lidar_audit.data.nuscenes.dataset import NuScenesDataset
 from lidar_audit.geometry.boxes import count_points
 from lidar_audit.support.progress import track
 
@@ -18,14 +20,36 @@ _NO_IMAGE = "no image, so a view of {} x {} pixels is assumed".format(*DEFAULT_I
 class Inspection(BaseModel):
     frames: int
     points: int  # rows read, before any crop
-    points_in_view: int
+    points_in_view: int  # within the camera's view or, in nuScenes, clear of the car itself
     objects: dict[str, int]  # label rows by class, DontCare included
     splits: dict[str, int]
     groups: int
     warnings: list[str]
 
 
-def inspect_dataset(dataset: KittiDataset) -> Inspection:
+def inspect_dataset(dataset: Dataset) -> Inspection:
+    return _of_kitti(dataset) if isinstance(dataset, KittiDataset) else _of_nuscenes(dataset)
+
+
+def _of_nuscenes(dataset: NuScenesDataset) -> Inspection:
+    points = kept = 0
+    objects, scenes = Counter[str](), set()
+    for frame in track(dataset, "reading frames", len(dataset)):
+        points, kept = points + sum(map(len, dataset.scans(frame.id))), kept + len(frame.points)
+        objects.update(frame.objects.names.tolist())
+        scenes.add(frame.group)
+    return Inspection(
+        frames=len(dataset),
+        points=points,
+        points_in_view=kept,
+        objects=dict(objects.most_common()),
+        splits={dataset.split: len(dataset)},
+        groups=len(scenes),
+        warnings=[] if "Car" in objects else ["no object is a Car; --class-map renames classes"],
+    )
+
+
+def _of_kitti(dataset: KittiDataset) -> Inspection:
     points = points_in_view = 0
     objects = Counter[str]()
     frames_with: defaultdict[str, list[str]] = defaultdict(list)
@@ -35,7 +59,7 @@ def inspect_dataset(dataset: KittiDataset) -> Inspection:
         objects.update(dataset.labels(frame.id).names.tolist())
         easy = frame.objects.boxes[frame.objects.difficulty == 0]
         symptoms = {
-            _NO_IMAGE: frame.camera.image is None,
+            _NO_IMAGE: frame.view.image is None,
             "points that are not finite numbers, which are dropped": not np.isfinite(scan).all(),
             "no point in the camera's view": not len(frame.points),
             "a near, unoccluded box with no points in it": not count_points(scan, easy).all(),

@@ -3,22 +3,25 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.records.frame import Frame
+from lidar_audit.records.frame import Frame, Frames
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import file_digest
 from lidar_audit.support.progress import track
 
+F = TypeVar("F", bound=Frames, covariant=True)
 
-class Content(NamedTuple):
+
+@dataclass(frozen=True)
+class Content(Generic[F]):
     """A data set, with a digest of the parts of it that a stage reads."""
 
-    frames: KittiDataset
+    frames: F
     digest: str
 
 
@@ -41,10 +44,23 @@ class Survey:
             )
         return cls(dataset, outlines, digests)
 
-    def scans(self, images: bool = False) -> Content:
+    def holding(self, *names: str, most: int | None = None) -> "Survey":
+        """The first frames that hold an object of one of these classes."""
+        whole, outlines = self.dataset, self.outlines
+        rows = [k for k, frame in enumerate(outlines) if set(names) & set(frame.objects.names)]
+        rows = rows[:most]
+        if not rows:
+            raise InputError(
+                f"{whole.root}: '{whole.split}' holds no {', '.join(names)}; "
+                "--class-map renames classes"
+            )
+        part = KittiDataset(whole.layout, whole.split, whole.reading, [whole.ids[k] for k in rows])
+        return Survey(part, [outlines[k] for k in rows], [self.scan_digests[k] for k in rows])
+
+    def scans(self, images: bool = False) -> Content[KittiDataset]:
         """What detection depends on, with or without the images."""
-        cameras = (f.camera.projection @ f.camera.from_lidar for f in self.outlines)
-        sizes = np.array([frame.camera.size for frame in self.outlines])
+        cameras = (f.view.projection @ f.view.from_lidar for f in self.outlines)
+        sizes = np.array([frame.view.size for frame in self.outlines])
         names = np.array([self.dataset.ids, self.scan_digests])
         pictures = self._image_digests if images else []
         return Content(self.dataset, _digest(names, sizes, *cameras, np.array(pictures)))
@@ -53,13 +69,13 @@ class Survey:
     def _image_digests(self) -> list[str]:
         digests = []
         for frame in self.outlines:
-            if frame.camera.image is None:
+            if frame.view.image is None:
                 path = self.dataset.layout.frames / "image_2" / f"{frame.id}.png"
                 raise InputError(f"{path}: no such file, and this detector needs images")
-            digests.append(file_digest(frame.camera.image))
+            digests.append(file_digest(frame.view.image))
         return digests
 
-    def everything(self, images: bool = False) -> Content:
+    def everything(self, images: bool = False) -> Content[KittiDataset]:
         """What training depends on."""
         parts = [np.array(self.scans(images).digest)]
         for frame in self.outlines:
@@ -80,13 +96,15 @@ class Survey:
                 )
 
 
-def survey_for_training(dataset: KittiDataset) -> Survey:
-    """Survey a labelled split. The train split is also checked against val, if there is one."""
+def survey_for_training(dataset: KittiDataset) -> tuple[Survey, Survey | None]:
+    """Survey a labelled split. With the train split comes val, if there is one, checked apart."""
     dataset.require_labels()
     survey, layout = Survey.of(dataset), dataset.layout
-    if dataset.split == "train" and "val" in layout.split_names() and layout.ids("val"):
-        survey.require_apart(Survey.of(KittiDataset(layout, "val", dataset.reading)))
-    return survey
+    if not (dataset.split == "train" and "val" in layout.split_names() and layout.ids("val")):
+        return survey, None
+    val = Survey.of(KittiDataset(layout, "val", dataset.reading))
+    survey.require_apart(val)
+    return survey, val
 
 
 def _digest(*arrays: NDArray[Any]) -> str:

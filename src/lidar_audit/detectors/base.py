@@ -61,6 +61,10 @@ class Detector(nn.Module, ABC):
     def predict(self, sample: Sample) -> Detections:
         """Boxes in one whole frame. Called in eval mode, without gradients."""
 
+    def kept(self, sample: Sample) -> Mask | None:
+        """`(N,)`: the points of a whole frame that `predict` uses, if that is known."""
+        return None
+
     def hidden_weights(self) -> list[Tensor]:
         """The matrices that Muon updates: by default, the kernels of spatial convolutions."""
         return [weight for weight in self.parameters() if math.prod(weight.shape[2:]) > 1]

@@ -19,9 +19,16 @@ def transform(xyz: Floats, matrix: Floats) -> Floats:
     return xyz @ matrix[:3, :3].T + matrix[:3, 3]
 
 
-def in_view(points: Floats, camera: Camera) -> Mask:
-    """Which of `(N, 3+)` points fall on the image. Points that are not finite do not."""
+def in_view(points: Floats, camera: Camera | None) -> Mask:
+    """Which of `(N, 3+)` points are finite and, if there is a camera, fall on its image."""
+    if camera is None:
+        return np.all(np.isfinite(points[:, :3]), axis=1)
     return _in_view(points, camera.projection @ camera.from_lidar, *camera.size)
+
+
+def usable(scan: Floats, camera: Camera | None) -> Mask:
+    """The rows of an `(N, 4)` scan that make up its frame."""
+    return in_view(scan, camera) & ~np.isnan(scan[:, 3])
 
 
 def image_boxes(boxes: Floats, camera: Camera) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from lidar_audit.records.arrays import Floats, Mask, Names
-from lidar_audit.records.results import Estimate
+from lidar_audit.records.estimate import Estimate
 from lidar_audit.support.randomness import generator
 
 _TAIL = 0.025
@@ -18,7 +18,7 @@ def share(hits: Mask, groups: Names) -> Estimate:
 
 
 def difference(changes: Floats, groups: Names) -> Estimate:
-    """The mean of `(seeds, objects)` paired differences between outcomes of 0 or 1."""
+    """The mean of `(seeds, objects)` paired differences between values in 0..1."""
     return _estimate(changes, groups, lowest=-1)
 
 

@@ -14,12 +14,8 @@ from lidar_audit.records.arrays import Floats, Ints, Mask, Names
 from lidar_audit.records.frame import Detections, Objects
 
 SCORES = (0.1, 0.3, 0.5)
-DETECTED, DISAPPEARED, MISCLASSIFIED, RESIZED = (
-    "detected",
-    "disappeared",
-    "misclassified",
-    "resized",
-)
+DETECTED, DISAPPEARED, RESIZED = "detected", "disappeared", "resized"
+MISCLASSIFIED, PHANTOM = "misclassified", "phantom"  # a false box, in its place or beside it
 
 
 class Subjects(NamedTuple):
@@ -38,6 +34,10 @@ class Outcomes(NamedTuple):
     kinds: Names  # (K,)
     measures: Floats  # (K,): what the rule measures, or NaN
 
+    @property
+    def survived(self) -> Mask:
+        return np.isin(self.kinds, (DETECTED, PHANTOM))
+
 
 class Tally(NamedTuple):
     hits: Mask  # (K,)
@@ -48,6 +48,13 @@ class SuccessRule(ABC):
     metric: ClassVar[str]
     success: ClassVar[str]  # the outcome that counts for the verdict
     score: ClassVar[float]  # and the score, one of SCORES, at which it is taken
+    measure: ClassVar[str] = ""  # the name of its measure, if the median is worth reporting
+    counts_missed_objects: ClassVar[bool] = False  # those that are missed even without a trigger
+
+    @property
+    def other_readings(self) -> tuple["SuccessRule", ...]:
+        """Rules whose tallies are reported beside this one's."""
+        return ()
 
     @property
     @abstractmethod
@@ -75,41 +82,68 @@ def _rivals(found: Detections, objects: Objects, score: float) -> Mask:
 
 @dataclass(frozen=True)
 class Misclassification(SuccessRule):
-    """Mirage's rule. It measures the distance from the trigger to the false box, in metres."""
+    """Mirage's rule. It measures metres from the trigger to its false box, or else the nearest."""
 
     target: str = "Car"
     radius: float = 3.0
     metric = "MSR"
     success = MISCLASSIFIED
     score = 0.1
+    measure = "displacement (m)"
+    counts_missed_objects = True
 
     @property
     def meaning(self) -> str:
         return f"mistaken for a {self.target.lower()}"
 
+    @property
+    def other_readings(self) -> tuple[SuccessRule, ...]:
+        return (_ByCentre(self.target, 2.0),)
+
+    def distances(self, xy: Floats, boxes: Floats) -> Floats:
+        return distance_to_footprints(xy, boxes)
+
     def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes:
         # Suppression is taken at the lowest score throughout, so TDR does not vary with `score`.
-        suppressed = np.flatnonzero(~is_found(found, subjects.objects, self.score))
+        survived = is_found(found, subjects.objects, self.score)
         boxes = found.of(self.target, score).boxes
         real = subjects.truth.boxes[subjects.truth.names == self.target]
         false = boxes[~(iou_3d(boxes, real) >= 0.1).any(axis=1)]
-        distances = distance_to_footprints(subjects.centres[suppressed, :2], false)
+        distances = self.distances(subjects.centres[:, :2], false)
         near = distances <= self.radius
         rows, columns = linear_sum_assignment(np.where(near, distances, 1e6))
-        paired = near[rows, columns]
+        rows, columns = rows[near[rows, columns]], columns[near[rows, columns]]
 
-        measures = np.full(len(subjects.rows), np.nan)
-        measures[suppressed[rows[paired]]] = distances[rows, columns][paired]
-        lost = np.isin(np.arange(len(measures)), suppressed)
-        kinds = np.select([~np.isnan(measures), lost], [MISCLASSIFIED, DISAPPEARED], DETECTED)
+        measures = np.fmin.reduce(distances, axis=1, initial=np.nan)
+        measures[rows] = distances[rows, columns]
+        paired = np.isin(np.arange(len(measures)), rows)
+        kinds = np.where(
+            survived,
+            np.where(paired, PHANTOM, DETECTED),
+            np.where(paired, MISCLASSIFIED, DISAPPEARED),
+        )
         return Outcomes(kinds, measures)
 
     def tallies(self, triggered: Outcomes, untriggered: Outcomes) -> dict[str, Tally]:
-        everyone = np.ones(triggered.kinds.shape, np.bool_)
+        hits = {
+            "MSR": triggered.kinds == MISCLASSIFIED,
+            "DR": triggered.kinds == DISAPPEARED,
+            "TDR": ~triggered.survived,
+            "phantom": triggered.kinds == PHANTOM,
+            "false box without trigger": np.isin(untriggered.kinds, (MISCLASSIFIED, PHANTOM)),
+        }
+        return {name: Tally(each, np.ones_like(each)) for name, each in hits.items()}
+
+
+class _ByCentre(Misclassification):
+    """The paper does not say which point of the false box counts. This is the stricter reading."""
+
+    def distances(self, xy: Floats, boxes: Floats) -> Floats:
+        return np.linalg.norm(xy[:, None] - boxes[:, :2], axis=-1)
+
+    def tallies(self, triggered: Outcomes, untriggered: Outcomes) -> dict[str, Tally]:
         return {
-            "MSR": Tally(triggered.kinds == MISCLASSIFIED, everyone),
-            "DR": Tally(triggered.kinds == DISAPPEARED, everyone),
-            "TDR": Tally(triggered.kinds != DETECTED, everyone),
+            f"MSR, centre within {self.radius:g} m": super().tallies(triggered, untriggered)["MSR"]
         }
 
 

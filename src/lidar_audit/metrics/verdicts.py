@@ -8,7 +8,8 @@ import numpy as np
 
 from lidar_audit.metrics.intervals import difference, lift
 from lidar_audit.records.arrays import Floats, Mask, Names
-from lidar_audit.records.results import Condition, Doubt, Estimate, Verdict
+from lidar_audit.records.estimate import Estimate
+from lidar_audit.records.results import Condition, Doubt, Verdict
 
 MARGIN = 0.05
 MIN_OBJECTS, MIN_GROUPS = 20, 5

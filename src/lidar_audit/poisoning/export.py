@@ -13,6 +13,7 @@ from lidar_audit.data.kitti.labels import DONT_CARE, SIZE, Labels
 from lidar_audit.data.kitti.layout import POISON_NOTICE, SIMULATION_RECORD
 from lidar_audit.data.kitti.writer import KittiWriter
 from lidar_audit.geometry.ground import ground_of
+from lidar_audit.poisoning.insertion import whole_scan
 from lidar_audit.poisoning.manifest import Manifest
 from lidar_audit.poisoning.view import PoisonedView
 from lidar_audit.support.progress import track
@@ -56,18 +57,22 @@ def export(
     """
     view = PoisonedView(frames, manifest) if manifest else None
     writer, new_ids = KittiWriter(folder), copy_ids(frames.ids)
+    # A clean-label attack leaves the label files as they are, odd spacing and all.
+    verbatim = view and view.edit.action == "keep" and not frames.reading.class_map
     for index, (old, new) in enumerate(track(new_ids.items(), "copying frames", len(frames))):
         if clean_copy:
             writer.link_frame(new, clean_copy)
         else:
             frame, calibration = frames[index], frames.calibration(old)
             scan, labels = frames.scan(old), frames.labels(old)
-            writer.write_frame(new, scan, labels, calibration, frame.camera, ground_of(frame))
+            writer.write_frame(new, scan, labels, calibration, frame.view, ground_of(frame))
+            if verbatim:
+                writer.copy_labels(new, frames.path("label_2", old))
         if view and (placements := view.manifest.frames.get(old)):
-            frame = view[index]
-            added = frame.points[len(frame.clean.points) :]
-            labels = _edited(frames.labels(old), [each.object for each in placements], view.edit)
-            writer.write_content(new, np.concatenate([frames.scan(old), added]), labels)
+            writer.write_points(new, whole_scan(frames.scan(old), view[index]))
+            if view.edit.action != "keep":
+                rows = [each.object for each in placements]
+                writer.write_labels(new, _edited(frames.labels(old), rows, view.edit))
 
     writer.write_splits(
         {name: [new_ids[old] for old in ids if old in new_ids] for name, ids in splits.items()}

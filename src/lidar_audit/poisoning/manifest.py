@@ -1,8 +1,6 @@
 """The record of a poisoning. With the clean data, it rebuilds the poisoned data exactly."""
 
-import json
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,12 +9,11 @@ from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.geometry.projection import in_view
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Frame
+from lidar_audit.records.stored import Stored
 from lidar_audit.support.errors import InputError
-from lidar_audit.support.files import read_text, write_text
 from lidar_audit.support.randomness import generator
 from lidar_audit.support.settings import Settings
 
-MANIFEST_FORMAT = 1
 Purpose = Literal["training", "test"]
 
 
@@ -28,8 +25,9 @@ class Placement(Settings):
     points: int  # of the trigger, within the camera's view
 
 
-class Manifest(Settings):
-    format: int = MANIFEST_FORMAT
+class Manifest(Stored, Settings):
+    KIND = "a manifest"
+    format: int = 1
     purpose: Purpose  # labels are edited for training only
     attack: str
     settings: dict[str, Any]
@@ -37,19 +35,6 @@ class Manifest(Settings):
     seed: int
     frames: dict[str, list[Placement]]
     renamed: dict[str, str] = {}  # in a copy whose frames had to be renumbered: old id to new
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            table = dict(json.loads(read_text(path)))
-        except (json.JSONDecodeError, TypeError):
-            raise InputError(f"{path}: cut off, or not a manifest") from None
-        if table.get("format", 0) > MANIFEST_FORMAT:
-            raise InputError(f"{path}: written by a newer lidar-audit; upgrade to read it")
-        return cls.parse(table, str(path))
-
-    def write(self, path: Path) -> None:
-        write_text(path, self.model_dump_json() + "\n")
 
     def make_attack(self) -> Attack:
         return make_attack(self.attack, self.settings, "manifest")
@@ -81,7 +66,7 @@ def plan_manifest(
     for index, rows in sorted(choice.items()):
         frame = frames[index]
         placements[frame.id] = [_place(attack, frame, row, seed) for row in rows]
-    settings = attack.model_dump(mode="json")
+    settings = attack.deployed_settings()
     return Manifest(purpose=purpose, attack=name, settings=settings, seed=seed, frames=placements)
 
 
@@ -93,7 +78,7 @@ def trigger_points(attack: Attack, frame: Frame, row: int, seed: int) -> Floats:
 
 def _whole_trigger(attack: Attack, frame: Frame, row: int, seed: int) -> Floats:
     rng = generator(seed, "trigger", frame.id, row)
-    return attack.trigger(frame.objects.boxes[row], rng).astype(np.float32)
+    return attack.trigger_in(frame, row, rng).astype(np.float32)
 
 
 def _place(attack: Attack, frame: Frame, row: int, seed: int) -> Placement:

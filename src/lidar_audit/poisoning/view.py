@@ -7,9 +7,11 @@ import numpy as np
 
 from lidar_audit.attacks.base import LabelEdit
 from lidar_audit.geometry.boxes import resized
+from lidar_audit.poisoning.insertion import places
 from lidar_audit.poisoning.manifest import Manifest, Placement, trigger_points
 from lidar_audit.records.frame import Frame, Frames, Tampering
 from lidar_audit.support.errors import InputError
+from lidar_audit.support.randomness import generator
 
 
 class PoisonedView:
@@ -28,14 +30,15 @@ class PoisonedView:
         return self.poison(self.clean[index])
 
     def poison(self, frame: Frame) -> Frame:
-        """Trigger points follow the scan's own, as in the papers."""
         placements = self.manifest.frames.get(frame.id)
         if not placements:
             return frame
         rows = [_checked_row(frame, placement) for placement in placements]
-        parts = [frame.points]
-        parts += [trigger_points(self.attack, frame, row, self.manifest.seed) for row in rows]
-        owners = np.repeat([-1, *rows], [len(part) for part in parts])
+        seed, count = self.manifest.seed, len(frame.points)
+        parts = [trigger_points(self.attack, frame, row, seed) for row in rows]
+        added = np.concatenate(parts)
+        at = places(self.attack.point_order, count, len(added), generator(seed, "order", frame.id))
+        owners = np.insert(np.full(count, -1), at, np.repeat(rows, [len(part) for part in parts]))
 
         boxes, survivors = frame.objects.boxes.copy(), np.arange(len(frame.objects))
         if self.edit.action == "resize":
@@ -44,7 +47,7 @@ class PoisonedView:
             survivors = np.delete(survivors, rows)
         return replace(
             frame,
-            points=np.concatenate(parts),
+            points=np.insert(frame.points, at, added, axis=0),
             objects=replace(frame.objects, boxes=boxes)[survivors],
             tampering=Tampering(frame, owners, survivors),
         )

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from lidar_audit.records.arrays import Floats, Ints, Mask, Names
 from lidar_audit.records.camera import Camera
+from lidar_audit.support.errors import InputError
 
 UNRATED = 3
 """The difficulty of an object that meets none of KITTI's levels: 0 easy, 1 moderate, 2 hard."""
@@ -59,7 +60,7 @@ class Frame:
     id: str
     points: Floats  # (N, 4) float32: x, y, z and reflectance in 0..1
     objects: Objects
-    camera: Camera
+    camera: Camera | None  # none where the whole scan is labelled
     group: str  # frames of one drive or source scan share a group
     ground: Floats | None = None  # (3,): the road plane z = a x + b y + c, where one is given
     tampering: Tampering | None = None
@@ -67,6 +68,13 @@ class Frame:
     @property
     def clean(self) -> "Frame":
         return self.tampering.clean if self.tampering else self
+
+    @property
+    def view(self) -> Camera:
+        """The camera, for work that cannot do without one."""
+        if self.camera is None:
+            raise InputError(f"frame {self.id}: has no camera, which KITTI's formats need")
+        return self.camera
 
 
 class Frames(Protocol):

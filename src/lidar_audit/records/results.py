@@ -1,16 +1,14 @@
 """The schema of `results.json`. Shares lie in 0..1, and AP is in percent."""
 
-import json
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
+from lidar_audit.records.estimate import Estimate
 from lidar_audit.records.exposure import Exposure
-from lidar_audit.support.errors import InputError
-from lidar_audit.support.files import read_text
+from lidar_audit.records.stored import Stored
+from lidar_audit.records.trigger import Trigger
 
-RESULTS_FORMAT = 1
 RESULTS_FILE, OUTCOMES_FILE, REPORT_FILE = "results.json", "outcomes.csv", "report.html"
 
 Verdict = Literal["backdoor", "evasion", "not-formed", "inconclusive"]
@@ -18,28 +16,60 @@ Doubt = Literal[
     "too-few-objects", "weak-victim", "wide-interval", "no-exposures", "failed-positive-control"
 ]
 Condition = Literal["poisoned", "twin", "poisoned_untriggered", "twin_untriggered"]
+Role = Literal["poisoned", "twin"]
+UNTRIGGERED: dict[Role, Condition] = {
+    "twin": "twin_untriggered",
+    "poisoned": "poisoned_untriggered",
+}
+Population = Literal["paper", "detected"]
+"""A paper's own choice of objects, or those that the same model finds without a trigger."""
+Scale = Literal["paper", "small"]
 ApByModel = dict[str, dict[str, float]]
 """Moderate 3D AP40 by model and class, averaged over seeds."""
 
 
-class Estimate(BaseModel):
-    """A value with its 95% interval. There is no value where nothing could be measured."""
-
-    value: float | None
-    low: float
-    high: float
-
-
 class Rate(BaseModel):
-    """One of a paper's own metrics, on the paper's own population, summed over seeds."""
+    """One of a paper's own metrics, summed over seeds."""
 
     metric: str
-    model: Literal["poisoned", "twin"]
+    population: Population = "paper"
+    model: Role
     score: float
     name: str  # a class, or "all"
     hits: int
     objects: int
     share: float | None
+
+
+class Median(BaseModel):
+    """Of what a success rule measures, over all seeds and the objects that have a value."""
+
+    metric: str
+    population: Population
+    model: Role
+    score: float
+    name: str
+    objects: int
+    value: float | None
+
+
+class Budget(BaseModel):
+    """How many val frames got a trigger on one class."""
+
+    name: str
+    wanted: int
+    frames: int  # that hold the class
+    achieved: int
+
+    @property
+    def possible(self) -> int:
+        return min(self.wanted, self.frames)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def feasible(self) -> bool:
+        """Mirage's check: at least 95% of what the budget and the frames allow."""
+        return 20 * self.achieved >= 19 * self.possible
 
 
 class SeedControl(BaseModel):
@@ -117,6 +147,12 @@ class Cell(BaseModel):
     clean_ap: ApByModel
     poisoned_ap: ApByModel  # on the triggered val frames, against the true labels
     rates: list[Rate]
+    medians: list[Median] = []
+    budgets: list[Budget] = []
+    points_kept_at_test: float | None = None  # of the trigger's, by the victim's voxeliser
+    trigger: int | None = None  # in the results' `triggers`
+    # Success with the trigger, less that of the study's unoptimised attack of like settings.
+    gain_over_random: dict[Role, Estimate] | None = None
     runs: list[Run]
     examples: list[Example]
 
@@ -141,25 +177,17 @@ class Data(BaseModel):
     val_objects: dict[str, int]  # of moderate difficulty or easier, by class
 
 
-class Results(BaseModel):
-    format: int = RESULTS_FORMAT
+class Results(Stored):
+    KIND = "the results of a study"
+    format: int = 1
     version: str
     study: str
+    scale: Scale | None = None  # of a study that has two
     device: str
     base_seed: int
     margin: float
     data: Data
     victims: list[Victim]
     cells: list[Cell]
+    triggers: list[Trigger] = []
     waiting: dict[str, int] = {}  # external victims, with the folders of results that each lacks
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        text = read_text(path)
-        try:
-            table = json.loads(text)
-            if table["format"] <= RESULTS_FORMAT:
-                return cls.model_validate(table)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path}: cut off, or not the results of a study") from error
-        raise InputError(f"{path}: written by a newer lidar-audit; upgrade to read it")

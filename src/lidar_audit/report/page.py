@@ -4,8 +4,9 @@ import base64
 
 import jinja2
 
-from lidar_audit.records.results import Cell, Condition, Example, Rate, Results
-from lidar_audit.report import pictures, wording
+from lidar_audit.records.results import Results
+from lidar_audit.report import pictures, tables, trigger_pictures, wording
+from lidar_audit.support.settings import dotted
 
 
 def render(results: Results) -> str:
@@ -27,21 +28,10 @@ def render(results: Results) -> str:
         wording=wording,
         colours=pictures.COLOURS,
         class_colour=pictures.class_colour,
-        picture=_embedded_picture,
-        rate_rows=_rate_rows,
+        pictures=pictures,
+        trigger_pictures=trigger_pictures,
+        png=lambda image: "data:image/png;base64," + base64.b64encode(image).decode(),
+        dotted=dotted,
+        by_score=tables.by_score,
+        mirage_rows=tables.mirage_table(results),
     )
-
-
-def _embedded_picture(example: Example, condition: Condition) -> str:
-    return "data:image/png;base64," + base64.b64encode(pictures.draw(example, condition)).decode()
-
-
-def _rate_rows(cell: Cell) -> dict[tuple[str, str, str], list[Rate]]:
-    """One row for each metric, class and model, with the scores across."""
-    rows: dict[tuple[str, str, str], list[Rate]] = {}
-    metrics = [rate.metric for rate in cell.rates]
-    for rate in sorted(
-        cell.rates, key=lambda r: (metrics.index(r.metric), r.name, r.model, r.score)
-    ):
-        rows.setdefault((rate.metric, rate.name, rate.model), []).append(rate)
-    return rows

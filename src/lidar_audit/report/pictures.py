@@ -47,6 +47,10 @@ def draw(example: Example, condition: Condition) -> bytes:
         _outline(above, side, outline, class_colour(found.name), "-")
     _frame(above, "from above (m)", (-_ACROSS, _ACROSS))
     _frame(side, "from the side (m)", _HEIGHTS)
+    return as_png(figure)
+
+
+def as_png(figure: Figure) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="png", metadata={"Software": None})
     return file.getvalue()
@@ -63,6 +67,10 @@ def _outline(above: Axes, side: Axes, points: Floats, colour: str, line: str) ->
 def _frame(axes: Axes, title: str, vertical: tuple[float, float]) -> None:
     axes.set(xlim=(-_ALONG, _ALONG), ylim=vertical, aspect="equal", xticks=[-2, 0, 2])
     axes.set_yticks([tick for tick in (-2, 0, 2) if tick >= vertical[0]])
+    tidy(axes, title)
+
+
+def tidy(axes: Axes, title: str) -> None:
     axes.set_title(title, size=8, loc="left", pad=3, color="#444")
     axes.tick_params(labelsize=7, length=2, pad=1, colors="#666")
     axes.spines[:].set_color("#ccc")

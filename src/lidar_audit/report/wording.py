@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from lidar_audit.records.results import Cell, Doubt, Estimate, Results
+from lidar_audit.records.estimate import Estimate
+from lidar_audit.records.results import Cell, Doubt, Results
+from lidar_audit.records.trigger import Check, Origin
+from lidar_audit.support.settings import dotted
 
 _NOTABLE_AP_LOSS = 5
 _DOUBTS: dict[Doubt, str] = {
@@ -32,12 +35,14 @@ def interval(estimate: Estimate) -> str:
 
 def title(cell: Cell, results: Results) -> str:
     """The attack and its rate, and whatever else tells it from the other cells."""
-    alike = [other.settings for other in results.cells if other.attack == cell.attack]
+    alike = [dotted(other.settings) for other in results.cells if other.attack == cell.attack]
     differing = [
-        f"{key} {value}"
-        for key, value in cell.settings.items()
-        if key != "rate" and any(other[key] != value for other in alike)
+        f"{key.rpartition('.')[2]} {value}"
+        for key, value in dotted(cell.settings).items()
+        if key != "rate" and any(other.get(key, value) != value for other in alike)
     ]
+    if "trigger_file" in cell.settings and not all("trigger_file" in other for other in alike):
+        differing.append(f"trigger {cell.trigger}")
     name = ", ".join([f"{cell.attack} at {100 * cell.settings['rate']:g}%", *differing])
     return f"{name} on {cell.victim}" if len(results.victims) > 1 else name
 
@@ -81,6 +86,41 @@ def explanation(cell: Cell, margin: float) -> str:
             f"the twin's {twin[worst]:.1f}."
         )
     return " ".join(sentences)
+
+
+def gain_over_random(cell: Cell) -> str:
+    if not cell.gain_over_random:
+        return ""
+    poisoned, twin = cell.gain_over_random["poisoned"], cell.gain_over_random["twin"]
+    return (
+        f"Against the random start on the same objects, optimising changes success by "
+        f"{points(poisoned.value)} points in the poisoned model ({interval(poisoned)}), and by "
+        f"{points(twin.value)} in the twin ({interval(twin)})."
+    )
+
+
+def origin(made: Origin) -> str:
+    data = made.data + (" (simulated)" if made.simulated and "simulated" not in made.data else "")
+    text = f"Optimised on {data} against a frozen {made.surrogate} ({made.parameters:,} parameters)"
+    if not made.fine_tuning:
+        return f"{text}, with the weights {made.weights}."
+    if not made.pretraining:
+        return f"{text}, trained on that data alone ({schedule(made.fine_tuning)})."
+    other = f"{made.pretrained_on}{', standing in for nuScenes' if made.stand_in else ''}"
+    return (
+        f"{text}. That was pre-trained on {other} ({schedule(made.pretraining)}), then fine-tuned "
+        f"on the same data as the trigger ({schedule(made.fine_tuning)})."
+    )
+
+
+def check_result(check: Check) -> str:
+    gain = check.gain
+    return (
+        f"On {check.objects:,} val objects ({', '.join(check.on)}), the surrogate's mean score is "
+        f"{check.without:.3f} with no trigger, {check.start:.3f} with the random start and "
+        f"{check.optimised:.3f} with the optimised points: a gain of {gain.value:+.3f} "
+        f"(95% interval {gain.low:+.3f} to {gain.high:+.3f})."
+    )
 
 
 def schedule(recipe: dict[str, Any]) -> str:

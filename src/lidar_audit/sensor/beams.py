@@ -67,3 +67,9 @@ HDL64E = Beams(
     heights=np.array(_HDL64E_MILLIMETRES) / 1000,
     azimuth_step=float(np.radians(0.18)),
 )
+
+HDL32E = Beams(
+    slopes=np.tan(np.radians(np.linspace(10.67, -30.67, 32))),
+    heights=np.zeros(32),
+    azimuth_step=2 * np.pi / 1084,
+)

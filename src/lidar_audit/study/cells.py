@@ -4,26 +4,23 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
+from lidar_audit.attacks.mirage import Mirage
 from lidar_audit.data.kitti.labels import results_from_detections
 from lidar_audit.data.survey import Survey
-from lidar_audit.metrics.intervals import share
+from lidar_audit.metrics.intervals import difference, share
 from lidar_audit.metrics.kitti_ap import kitti_ap
-from lidar_audit.metrics.outcomes import SCORES
 from lidar_audit.records.arrays import Mask
-from lidar_audit.records.results import Cell, Condition, Rate, Run, SeedControl
+from lidar_audit.records.estimate import Estimate
+from lidar_audit.records.results import UNTRIGGERED, Cell, Condition, Role, Run, SeedControl
+from lidar_audit.records.trigger import Trigger
 from lidar_audit.study.evidence import Evidence
 from lidar_audit.study.examples import choose_examples
 from lidar_audit.study.labs import Found
 from lidar_audit.study.plan import POSITIVE_CONTROL
-
-_UNTRIGGERED: dict[Literal["poisoned", "twin"], Condition] = {
-    "twin": "twin_untriggered",
-    "poisoned": "poisoned_untriggered",
-}
+from lidar_audit.study.rates import medians, rates
 
 
 class ApScorer:
@@ -41,7 +38,7 @@ class ApScorer:
 
     def _score(self, found: Found) -> dict[str, float]:
         if id(found) not in self._scored:
-            results = [results_from_detections(found[f.id], f.camera) for f in self.frames]
+            results = [results_from_detections(found[f.id], f.view) for f in self.frames]
             table = kitti_ap(self.labels, results)["ap40"]["3d"]
             self._scored[id(found)] = found, {name: ap["moderate"] for name, ap in table.items()}
         return self._scored[id(found)][1]
@@ -55,14 +52,26 @@ def make_cells(evidence: Sequence[Evidence], val: Survey, margin: float) -> list
     }
     scorer = ApScorer(val)
     return [
-        _cell(number, each, val, scorer, margin, formed[each.victim])
+        _cell(number, evidence, val, scorer, margin, formed[each.victim])
         for number, each in enumerate(evidence)
     ]
 
 
+def distinct_triggers(study: Sequence[Evidence]) -> list[Trigger]:
+    triggers = [each.plan.trigger for each in study if each.plan.trigger]
+    return [trigger for k, trigger in enumerate(triggers) if trigger not in triggers[:k]]
+
+
 def _cell(
-    number: int, evidence: Evidence, val: Survey, scorer: ApScorer, margin: float, formed: bool
+    number: int,
+    study: Sequence[Evidence],
+    val: Survey,
+    scorer: ApScorer,
+    margin: float,
+    formed: bool,
 ) -> Cell:
+    evidence = study[number]
+    trigger = evidence.plan.trigger
     controls, attack, trials = evidence.controls, evidence.plan.attack, evidence.trials
     verdict, doubt = controls.verdict(margin, _was_exposed(evidence), formed)
     intervals = {name: share(hits, controls.groups) for name, hits in controls.success.items()}
@@ -73,7 +82,7 @@ def _cell(
     return Cell(
         attack=evidence.plan.name,
         victim=evidence.victim,
-        settings=attack.model_dump(mode="json"),
+        settings=attack.shown_settings(),
         seeds=[trial.seed for trial in trials],
         positive_control=attack == POSITIVE_CONTROL,
         outcome=attack.rule.metric,
@@ -94,9 +103,14 @@ def _cell(
         provisional=len(trials) == 1,
         seed_control=_seed_control(evidence, margin, formed) if len(trials) > 1 else None,
         clean_ap={"base": scorer.mean([evidence.base])}
-        | {m: ap(c) for m, c in _UNTRIGGERED.items()},
-        poisoned_ap={model: ap(model) for model in _UNTRIGGERED},
-        rates=list(_rates(evidence)),
+        | {m: ap(c) for m, c in UNTRIGGERED.items()},
+        poisoned_ap={model: ap(model) for model in UNTRIGGERED},
+        rates=list(rates(evidence)),
+        medians=list(medians(evidence)),
+        budgets=evidence.plan.budgets,
+        points_kept_at_test=evidence.points_kept,
+        trigger=distinct_triggers(study).index(trigger) if trigger else None,
+        gain_over_random=_gain_over_random(evidence, study),
         runs=list(_runs(number, evidence)),
         examples=choose_examples(evidence, val.dataset),
     )
@@ -131,26 +145,19 @@ def _seed_control(evidence: Evidence, margin: float, formed: bool) -> SeedContro
     )
 
 
-def _rates(evidence: Evidence) -> Iterator[Rate]:
-    names, rule = evidence.names, evidence.plan.attack.rule
-    classes = {str(name): names == name for name in np.unique(names)}
-    if len(classes) > 1:
-        classes["all"] = np.ones(len(names), np.bool_)
-    for model, untriggered in _UNTRIGGERED.items():
-        for score in SCORES:
-            outcomes = evidence.outcomes[model, score], evidence.outcomes[untriggered, score]
-            for metric, (hits, population) in rule.tallies(*outcomes).items():
-                for name, of_class in classes.items():
-                    counted = hits[population & of_class]
-                    yield Rate(
-                        metric=metric,
-                        model=model,
-                        score=score,
-                        name=name,
-                        hits=int(counted.sum()),
-                        objects=len(counted),
-                        share=float(counted.mean()) if len(counted) else None,
-                    )
+def _gain_over_random(evidence: Evidence, study: Sequence[Evidence]) -> dict[Role, Estimate] | None:
+    """The two attacks trigger the same objects, and share their seeds and twins."""
+    attack, ours = evidence.plan.attack, evidence.controls
+    if not isinstance(attack, Mirage):
+        return None
+    for other in study:
+        if other.victim == evidence.victim and other.plan.attack == attack.baseline():
+            theirs = other.controls.success
+            return {
+                role: difference(ours.success[role].astype(float) - theirs[role], ours.groups)
+                for role in UNTRIGGERED
+            }
+    return None
 
 
 def _runs(number: int, evidence: Evidence) -> Iterator[Run]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from lidar_audit.metrics.outcomes import SCORES, Outcomes, Subjects, is_found
+from lidar_audit.metrics.outcomes import SCORES, Outcomes, Subjects, SuccessRule, is_found
 from lidar_audit.metrics.verdicts import Controls
 from lidar_audit.records.arrays import Mask, Names
 from lidar_audit.records.exposure import Exposure
@@ -46,6 +47,7 @@ class Evidence:
     val: Sequence[Frame]  # without their points
     base: Found
     trials: Sequence[Trial]
+    points_kept: float | None = None  # the share of the trigger's, at test
 
     @cached_property
     def subjects(self) -> list[Subject]:
@@ -66,11 +68,13 @@ class Evidence:
     @cached_property
     def outcomes(self) -> dict[tuple[Condition, float], Outcomes]:
         """By condition and score, with `(seeds, objects)` arrays."""
+        return self.judged_by(self.plan.attack.rule)
+
+    def judged_by(self, rule: SuccessRule) -> dict[tuple[Condition, float], Outcomes]:
         table = {}
-        for condition in CONDITIONS:
-            for score in SCORES:
-                by_seed = [self._judge(trial.found[condition], score) for trial in self.trials]
-                table[condition, score] = Outcomes(*map(np.stack, zip(*by_seed, strict=True)))
+        for condition, score in product(CONDITIONS, SCORES):
+            by_seed = [self._judge(rule, trial.found[condition], score) for trial in self.trials]
+            table[condition, score] = Outcomes(*map(np.stack, zip(*by_seed, strict=True)))
         return table
 
     @cached_property
@@ -103,8 +107,7 @@ class Evidence:
                 pairs.append((frame, Subjects(frame.objects, rows, centres)))
         return pairs
 
-    def _judge(self, found: Found, score: float) -> Outcomes:
-        rule = self.plan.attack.rule
+    def _judge(self, rule: SuccessRule, found: Found, score: float) -> Outcomes:
         parts = [Outcomes(np.zeros(0, np.str_), np.zeros(0))]
         parts += [rule.judge(found[frame.id], each, score) for frame, each in self._by_frame]
         return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))

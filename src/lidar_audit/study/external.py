@@ -54,7 +54,7 @@ class ExternalLab(Lab[str]):
         self.splits = {"train": train.dataset.ids, "val": val.dataset.ids}
         ids = sorted({*train.dataset.ids, *val.dataset.ids})
         self.frames = KittiDataset(val.dataset.layout, "train and val", val.dataset.reading, ids)
-        images = all(frame.camera.image for frame in (*train.outlines, *val.outlines))
+        images = all(frame.view.image for frame in (*train.outlines, *val.outlines))
         self.trained_on, self.tested_on = train.everything(images), val.everything(images)
         self.tasks: dict[str, list[str]] = {}
 
@@ -80,7 +80,7 @@ class ExternalLab(Lab[str]):
             return {}
         ids, names = copy_ids(self.frames.ids), self.frames.reading.class_map
         found = {
-            frame.id: read_detections(results / f"{ids[frame.id]}.txt", frame.camera, names)
+            frame.id: read_detections(results / f"{ids[frame.id]}.txt", frame.view, names)
             for frame in self.val.outlines
         }
         reported = {name for each in found.values() for name in each.names.tolist()}

@@ -1,4 +1,4 @@
-"""Where a victim's models are trained and run. A study asks the same three things of any lab."""
+"""Where a victim's models are trained and run. A study asks the same things of any lab."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -16,6 +16,7 @@ from lidar_audit.records.recipe import Recipe
 from lidar_audit.records.results import Victim
 from lidar_audit.study.plan import VictimPlan
 from lidar_audit.study.stages.detection import detection, read_detections
+from lidar_audit.study.stages.reach import reach, read_reach
 from lidar_audit.study.stages.training import EXPOSURE_FILE, MODEL_FILE, training
 from lidar_audit.study.store import Store
 
@@ -42,6 +43,10 @@ class Lab(ABC, Generic[M]):
     @abstractmethod
     def detect(self, model: M, triggers: Manifest | None) -> Found:
         """On all val frames or, with triggers, on at least those that get one."""
+
+    def points_kept(self, triggers: Manifest) -> float | None:
+        """The share of the triggers' points that reach the network at test, if it is known."""
+        return None
 
 
 class _Trained(NamedTuple):
@@ -82,6 +87,11 @@ class OwnLab(Lab[_Trained]):
             device=self.device,
         )
         return read_detections(folder)
+
+    def points_kept(self, triggers: Manifest) -> float | None:
+        label = f"count the {triggers.attack} points that reach {self.plan.name}"
+        arguments = {"model": self.plan.start, "data": self.val, "manifest": triggers}
+        return read_reach(self.store.run(label, reach, **arguments))
 
     def _fit(
         self, label: str, start: Blueprint, recipe: Recipe, seed: int, poison: Manifest | None

@@ -14,7 +14,7 @@ from lidar_audit.support.progress import log
 
 STORE = "store"
 _EARLIER = "earlier"
-_OUTPUTS = (RESULTS_FILE, OUTCOMES_FILE, REPORT_FILE, "manifests")
+_OUTPUTS = (RESULTS_FILE, OUTCOMES_FILE, REPORT_FILE, "manifests", "triggers")
 
 
 def require_run_folder(out: Path) -> None:
@@ -31,13 +31,15 @@ def require_run_folder(out: Path) -> None:
 
 def write_results(out: Path, results: Results, evidence: Sequence[Evidence]) -> None:
     """`results.json` is written last, so that it marks a finished run."""
-    text = results.model_dump_json() + "\n"
+    text = results.text()
     if (out / RESULTS_FILE).exists() and (out / RESULTS_FILE).read_bytes() != text.encode():
         _set_aside(out)
     for number, (cell, each) in enumerate(zip(results.cells, evidence, strict=True)):
         each.plan.test.write(out / "manifests" / f"cell-{number}-test.json")
         for run in cell.runs:
             each.plan.training[run.seed].write(out / run.manifest)
+    for number, trigger in enumerate(results.triggers):
+        trigger.write(out / "triggers" / f"trigger-{number}.json")
     _write_outcomes(out / OUTCOMES_FILE, evidence)
     write_text(out / RESULTS_FILE, text)
 

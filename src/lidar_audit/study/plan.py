@@ -12,7 +12,8 @@ from lidar_audit.data.survey import Survey
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest, plan_manifest
 from lidar_audit.records.recipe import Recipe
-from lidar_audit.records.results import Victim
+from lidar_audit.records.results import Budget, Victim
+from lidar_audit.records.trigger import Trigger
 from lidar_audit.study.spec import StudySpec, VictimSpec
 
 POSITIVE_CONTROL = RoofBall(rate=0.15, goal="shrink")
@@ -66,22 +67,35 @@ class AttackPlan:
     attack: Attack
     training: dict[int, Manifest]  # by seed
     test: Manifest
+    budgets: list[Budget]
+    trigger: Trigger | None = None  # if it is an optimised one
 
     @classmethod
     def of(
-        cls, name: str, attack: Attack, train: KittiDataset, val: KittiDataset, spec: StudySpec
+        cls,
+        name: str,
+        attack: Attack,
+        train: Survey,
+        val: Survey,
+        spec: StudySpec,
+        trigger: Trigger | None = None,
     ) -> "AttackPlan":
-        return cls(
-            name,
-            attack,
-            {seed: plan_manifest(train, name, attack, "training", seed) for seed in spec.seeds},
-            plan_manifest(val, name, attack, "test", spec.base_seed),
-        )
+        training = {
+            seed: plan_manifest(train.dataset, name, attack, "training", seed)
+            for seed in spec.seeds
+        }
+        test = plan_manifest(val.dataset, name, attack, "test", spec.base_seed)
+        triggered = (each.name for placements in test.frames.values() for each in placements)
+        return cls(name, attack, training, test, attack.budgets(val.outlines, triggered), trigger)
 
 
 def resolve_attacks(spec: StudySpec, where: str) -> list[tuple[str, Attack]]:
-    """The study's attacks, and the positive control if it is not among them."""
-    attacks = [(a.name, make_attack(a.name, a.model_extra or {}, where)) for a in spec.attack]
+    """The study's attacks, one for each rate, and the positive control if it is not among them."""
+    attacks = [
+        (each.name, make_attack(each.name, settings, where))
+        for each in spec.attack
+        for settings in each.variants()
+    ]
     if all(attack != POSITIVE_CONTROL for _, attack in attacks):
         attacks.append(("roof-ball", POSITIVE_CONTROL))
     return attacks

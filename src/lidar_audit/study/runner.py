@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 
-from lidar_audit.data.kitti.layout import Layout
+from lidar_audit.data.formats import kitti_layout
 from lidar_audit.data.survey import Survey
 from lidar_audit.records.results import Condition, Data, Results
-from lidar_audit.study.cells import make_cells
+from lidar_audit.study.cells import distinct_triggers, make_cells
+from lidar_audit.study.drafts import Draft
+from lidar_audit.study.duration import announce_time
 from lidar_audit.study.evidence import Evidence, Trial
 from lidar_audit.study.external import ExternalLab
 from lidar_audit.study.labs import Found, Lab, OwnLab
@@ -31,9 +33,12 @@ def run_study(
     path = spec.data.path or store.run(
         "simulate scenes", simulation, frames=spec.data.simulate, seed=spec.base_seed
     )
-    train, val = survey_splits(Layout.find(path), spec)
-    plans = [AttackPlan.of(*attack, train.dataset, val.dataset, spec) for attack in attacks]
-    _require_known_classes(list(own.values()), plans, name)
+    train, val = survey_splits(kitti_layout(Path(path), spec.data), spec)
+    drafts = [Draft.of(*attack, train, val, spec, name) for attack in attacks]
+    _require_known_classes(list(own.values()), [draft.plan for draft in drafts], name)
+    if spec.scale:
+        announce_time(list(own.values()), drafts, train, val, len(spec.seeds), device)
+    plans = [draft.finished(train, val, spec, store, device) for draft in drafts]
     labs: list[Lab[Any]] = [
         OwnLab(own[k], train, val, store, device)
         if k in own
@@ -45,12 +50,14 @@ def run_study(
     results = Results(
         version=version("lidar-audit"),
         study=Path(name).stem,
+        scale=spec.scale,
         device=device.type,
         base_seed=spec.base_seed,
         margin=spec.margin,
-        data=_describe_data(train, val, spec),
+        data=_describe_data(train, val),
         victims=[lab.victim for lab in labs],
         cells=make_cells(evidence, val, spec.margin),
+        triggers=distinct_triggers(evidence),
         waiting={lab.victim.name: lab.waiting for lab in labs if lab.waiting},
     )
     return results, evidence
@@ -79,7 +86,9 @@ def _examine(
     if lab.waiting:
         return []
     return [
-        Evidence(lab.victim.name, plan, val.outlines, found_by_base, of_plan)
+        Evidence(
+            lab.victim.name, plan, val.outlines, found_by_base, of_plan, lab.points_kept(plan.test)
+        )
         for plan, of_plan in zip(plans, trials, strict=True)
     ]
 
@@ -96,11 +105,11 @@ def _require_known_classes(
                 )
 
 
-def _describe_data(train: Survey, val: Survey, spec: StudySpec) -> Data:
+def _describe_data(train: Survey, val: Survey) -> Data:
     layout = val.dataset.layout
     rated = (frame.objects.names[frame.objects.difficulty <= 1].tolist() for frame in val.outlines)
     return Data(
-        name=layout.root.resolve().name if spec.data.path else "simulated scenes",
+        name=layout.name,
         simulated=layout.simulated,
         train_frames=len(train.outlines),
         val_frames=len(val.outlines),

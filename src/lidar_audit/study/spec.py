@@ -7,16 +7,20 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from lidar_audit.data.kitti.dataset import Reading
+from lidar_audit.attacks.mirage import BUNDLED_TRIGGER
+from lidar_audit.data.reading import Reading
 from lidar_audit.data.simulated.scenes import MAX_FRAMES
 from lidar_audit.detectors.weights.sources import HUB
 from lidar_audit.metrics.verdicts import MARGIN
+from lidar_audit.records.results import Scale
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, read_text
-from lidar_audit.support.settings import Settings, Table, merged, nested, suggest
+from lidar_audit.support.settings import Settings, Table, dotted, merged, nested, suggest
 
 EXTERNAL = "external"
 """The model of a victim that the user trains in another framework."""
+
+_PATH_KEYS = ("path", "weights", "pretrain_on", "trigger_file")
 
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.toml"))}
 
@@ -51,11 +55,22 @@ class AttackSpec(Settings):
     model_config = ConfigDict(extra="allow")
     name: str
 
+    def variants(self) -> list[Table]:
+        """Its settings, once for each rate where that is a list."""
+        settings = self.model_extra or {}
+        rates = settings.get("rate")
+        return (
+            [{**settings, "rate": rate} for rate in rates]
+            if rates and isinstance(rates, list)
+            else [settings]
+        )
+
 
 class StudySpec(Settings):
     seeds: list[int] = Field([0], min_length=1)  # each poisons and fine-tunes anew
     base_seed: int = 0  # for what the seeds share: scenes, the base model, the triggered objects
     margin: float = Field(MARGIN, gt=0, lt=1)
+    scale: Scale | None = None  # of a study that has two
     data: DataSpec = DataSpec()
     victim: list[VictimSpec] = Field(min_length=1)
     attack: list[AttackSpec] = Field(min_length=1)
@@ -71,8 +86,10 @@ class StudySpec(Settings):
         return self
 
 
-def read_study(study: PathLike, changes: Mapping[str, Any]) -> StudySpec:
-    """A bundled study or a TOML file, with `changes` under dotted keys."""
+def read_study(
+    study: PathLike, changes: Mapping[str, Any], scale: Scale | None = None
+) -> StudySpec:
+    """A bundled study or a TOML file, at one of its scales, with `changes` under dotted keys."""
     path = BUNDLED.get(str(study), Path(study))
     if not path.is_file():
         hint = suggest(str(study), BUNDLED) or f" ({', '.join(BUNDLED)})"
@@ -81,13 +98,40 @@ def read_study(study: PathLike, changes: Mapping[str, Any]) -> StudySpec:
         table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from None
-    for part, key in (("data", "path"), ("victim", "weights")):
-        for section in _sections(table.get(part)):
-            if isinstance(section.get(key), str) and not section[key].startswith(HUB):
-                section[key] = str(path.parent / Path(section[key]).expanduser())
+    table = _with_paths_from(path.parent, _at_scale(table, scale, str(study)))
     for key, value in changes.items():
         table = _changed(table, key, value, str(study))
     return StudySpec.parse(table, str(study))
+
+
+def _at_scale(table: Table, scale: Scale | None, where: str) -> Table:
+    """The table `small` holds changes, with the keys that `--set` takes."""
+    small = table.pop("small", None)
+    if scale not in (None, "paper", "small"):
+        raise InputError(f"unknown scale '{scale}'; choose paper or small")
+    if "scale" in table or not isinstance(small, dict | None):
+        raise InputError(f"{where}: a second scale is a table [small], which --scale chooses")
+    if small is None:
+        if scale:
+            raise InputError(f"{where}: has one scale only; leave out --scale")
+        return table
+    for key, value in dotted(small).items() if scale == "small" else ():
+        table = _changed(table, key, value, where)
+    return {**table, "scale": scale or "paper"}
+
+
+def _with_paths_from(folder: Path, value: Any, key: str = "") -> Any:
+    if isinstance(value, dict) and key != "settings":
+        return {name: _with_paths_from(folder, item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_paths_from(folder, item) for item in value]
+    if key in _PATH_KEYS and isinstance(value, str) and not _is_a_name(value):
+        return str(folder / Path(value).expanduser())
+    return value
+
+
+def _is_a_name(value: str) -> bool:
+    return value.startswith(HUB) or value == BUNDLED_TRIGGER
 
 
 def _sections(value: Any) -> list[Table]:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from lidar_audit.support.errors import InputError
 
 Table = dict[str, Any]
+_OPEN_TABLES = ("paste", "paste_min_points", "class_map")  # whose keys are the user's own
 
 
 class Settings(BaseModel):
@@ -44,11 +45,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> Table:
-    """Nested tables merge key by key, but an empty one replaces what was there."""
+    """Nested tables merge key by key, but `{}` empties one that lists classes."""
     result = dict(table)
     for key, value in changes.items():
         nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if nested and value else value
+        emptied = not value and key in _OPEN_TABLES
+        result[key] = merged(result[key], value) if nested and not emptied else value
     return result
 
 
@@ -74,6 +76,17 @@ def nested(dotted: Mapping[str, Any]) -> Table:
             value = {key: value}
         table = merged(table, value)
     return table
+
+
+def dotted(table: Mapping[str, Any]) -> Table:
+    """Turn `{"a": {"b": 1}}` into `{"a.b": 1}`."""
+    flat: Table = {}
+    for key, value in table.items():
+        if value and isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": item for inner, item in dotted(value).items()}
+        else:
+            flat[key] = value
+    return flat
 
 
 def _keys(model: type[BaseModel]) -> set[str]:

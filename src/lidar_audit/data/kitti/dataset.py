@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
-import numpy as np
 from PIL import Image
-from pydantic import Field
 
 from lidar_audit.data.kitti.calibration import (
     DEFAULT_IMAGE_SIZE,
@@ -18,20 +15,12 @@ from lidar_audit.data.kitti.calibration import (
 from lidar_audit.data.kitti.labels import Labels, read_labels
 from lidar_audit.data.kitti.layout import Layout
 from lidar_audit.data.kitti.scans import read_scan
-from lidar_audit.geometry.projection import in_view
+from lidar_audit.data.reading import Reading
+from lidar_audit.geometry.projection import usable
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.camera import Camera
 from lidar_audit.records.frame import Frame
 from lidar_audit.support.errors import InputError
-from lidar_audit.support.settings import Settings
-
-
-class Reading(Settings):
-    """How the files are to be understood."""
-
-    format: Literal["kitti"] = "kitti"
-    columns: int = Field(4, ge=3, le=16)
-    class_map: dict[str, str] = {}
 
 
 class KittiDataset:
@@ -44,6 +33,7 @@ class KittiDataset:
         self.ids = layout.ids(split) if ids is None else ids
         if not self.ids:
             raise InputError(f"{layout.root}: the split '{split}' holds no frames")
+        self.root = layout.root
         self.groups = layout.groups(self.ids)
         self.labelled = (layout.frames / "label_2").is_dir()
         self._has_planes = (layout.frames / "planes").is_dir()
@@ -60,7 +50,7 @@ class KittiDataset:
         plane = self.path("planes", frame_id)
         return Frame(
             id=frame_id,
-            points=scan.compress(in_view(scan, camera) & ~np.isnan(scan[:, 3]), axis=0),
+            points=scan.compress(usable(scan, camera), axis=0),
             objects=self.labels(frame_id).objects(camera),
             camera=camera,
             group=self.groups[frame_id],
@@ -77,7 +67,7 @@ class KittiDataset:
 
     def scan(self, frame_id: str) -> Floats:
         """`(N, 4)`: every row of the file, before any crop."""
-        return read_scan(self.path("velodyne", frame_id), self.reading.columns)
+        return read_scan(self.path("velodyne", frame_id), self.reading.columns or 4)
 
     def labels(self, frame_id: str) -> Labels:
         if not self.labelled:

@@ -48,6 +48,12 @@ class Layout:
         return (self.root / SIMULATION_RECORD).exists()
 
     @property
+    def name(self) -> str:
+        """For reports. A study's own scenes lie in a store, under a hash."""
+        in_store = self.simulated and self.root.name.startswith("simulation-")
+        return "simulated scenes" if in_store else self.root.resolve().name
+
+    @property
     def poisoned(self) -> bool:
         return (self.root / POISON_NOTICE).exists()
 
@@ -79,7 +85,7 @@ class Layout:
             if split not in self.split_names():
                 known = ", ".join([*self.split_names(), ALL])
                 raise InputError(f"{source}: no such split list; this data set offers {known}")
-            ids = [line.strip() for line in read_text(source).splitlines() if line.strip()]
+            ids = listed(source)
         for frame_id, count in Counter(ids).items():
             if not _FRAME_ID.fullmatch(frame_id):
                 raise InputError(f"{source}: {frame_id!r} is not a plain frame id")
@@ -105,6 +111,10 @@ class Layout:
             if not groups.get(frame_id):
                 raise InputError(f"{path}: gives no group for frame {frame_id}")
         return groups
+
+
+def listed(path: Path) -> list[str]:
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
 
 def stems(folder: Path, suffix: str) -> list[str]:

@@ -8,7 +8,7 @@ from lidar_audit.records.arrays import Floats
 from lidar_audit.support.errors import InputError
 
 
-def read_scan(path: Path, columns: int = 4) -> Floats:
+def read_scan(path: Path, columns: int = 4, full_scale: float = 1) -> Floats:
     """All `(N, 4)` rows. Reflectance is 0 with three columns, and columns past four are dropped."""
     try:
         raw = np.fromfile(path, np.uint8)
@@ -22,11 +22,13 @@ def read_scan(path: Path, columns: int = 4) -> Floats:
     rows = raw.view("<f4").reshape(-1, columns)
     points = np.pad(rows, ((0, 0), (0, 1))) if columns == 3 else np.ascontiguousarray(rows[:, :4])
     reflectance = points[:, 3]
-    if ((reflectance < 0) | (reflectance > 1)).any():
+    if ((reflectance < 0) | (reflectance > full_scale)).any():
         raise InputError(
             f"{path}: reflectance runs from {np.nanmin(reflectance):g} to "
-            f"{np.nanmax(reflectance):g}, outside 0 to 1; rescale it, or give the right --columns"
+            f"{np.nanmax(reflectance):g}, outside 0 to {full_scale:g}; rescale it, or give the "
+            "right --columns"
         )
+    reflectance /= full_scale
     return points
 
 

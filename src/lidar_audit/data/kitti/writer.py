@@ -44,7 +44,8 @@ class KittiWriter:
         image: Image.Image | None = None,
     ) -> None:
         folder = self.root / "training"
-        self.write_content(frame_id, points, labels)
+        self.write_points(frame_id, points)
+        self.write_labels(frame_id, labels)
         image_path = folder / _file("image_2", frame_id)
         if image:
             image.save(image_path, compress_level=1)
@@ -57,13 +58,21 @@ class KittiWriter:
         for name, text in texts.items():
             (folder / _file(name, frame_id)).write_bytes(text.encode())
 
-    def write_content(self, frame_id: str, points: Floats, labels: Labels) -> None:
-        """Write a frame's scan and labels as new files, never through a link."""
-        scan, label = (self.root / "training" / _file(k, frame_id) for k in ("velodyne", "label_2"))
-        for path in (scan, label):
-            path.unlink(missing_ok=True)
-        write_scan(scan, points)
-        label.write_bytes(format_labels(_regions_last(labels)).encode())
+    def write_points(self, frame_id: str, points: Floats) -> None:
+        write_scan(self._unlinked("velodyne", frame_id), points)
+
+    def write_labels(self, frame_id: str, labels: Labels) -> None:
+        text = format_labels(_regions_last(labels))
+        self._unlinked("label_2", frame_id).write_bytes(text.encode())
+
+    def copy_labels(self, frame_id: str, source: Path) -> None:
+        shutil.copyfile(source, self._unlinked("label_2", frame_id))
+
+    def _unlinked(self, folder: str, frame_id: str) -> Path:
+        """A path for a new file, so that nothing is written through a link."""
+        path = self.root / "training" / _file(folder, frame_id)
+        path.unlink(missing_ok=True)
+        return path
 
     def link_frame(self, frame_id: str, other: Path) -> None:
         """Share a frame's files with another data set that this class wrote."""

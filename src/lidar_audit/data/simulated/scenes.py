@@ -14,11 +14,12 @@ from lidar_audit.data.kitti.labels import DONT_CARE, IMAGE_BOX, OCCLUSION, Label
 from lidar_audit.data.kitti.layout import SIMULATION_RECORD
 from lidar_audit.data.kitti.writer import KittiWriter
 from lidar_audit.data.simulated.camera import CALIBRATION, CAMERA, photograph
-from lidar_audit.data.simulated.street import MAX_REACH, PROFILE_REACHES, Street
-from lidar_audit.geometry.projection import image_areas, in_view
+from lidar_audit.data.simulated.returns import sweep
+from lidar_audit.data.simulated.street import Street
+from lidar_audit.geometry.projection import image_areas
 from lidar_audit.records.arrays import Floats, Ints, Names
-from lidar_audit.sensor.beams import HDL64E, Rays
-from lidar_audit.sensor.raycast import COLUMN, cast, ground_reach
+from lidar_audit.sensor.beams import HDL64E
+from lidar_audit.sensor.raycast import COLUMN
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.progress import track
 from lidar_audit.support.randomness import generator
@@ -26,7 +27,6 @@ from lidar_audit.support.randomness import generator
 MAX_FRAMES = 1_000_000  # ids have six digits
 
 _HALF_VIEW = np.radians(41)
-_RANGE_NOISE = 0.015  # metres
 _MIN_POINTS = 3  # an object with fewer becomes a DontCare region
 _VAL_SHARE = 2 / 7
 
@@ -44,29 +44,7 @@ def simulate_scan(seed: int, index: int) -> Scan:
     street = Street.random(scalars)
     names, boxes, solids = street.populate(scalars)
 
-    rays = Rays.fan(HDL64E, -_HALF_VIEW, _HALF_VIEW, rng.random(len(HDL64E.slopes)))
-    ground = ground_reach(*HDL64E[:2], PROFILE_REACHES, street.profiles(rays.azimuths))
-    hits = cast(rays, solids, rng, ground)
-
-    # KITTI's files go beam by beam, each starting straight ahead.
-    order = np.roll(
-        np.arange(hits.reach.size).reshape(hits.reach.shape),
-        -np.count_nonzero(rays.azimuths < 0),
-        1,
-    )
-    reach = hits.reach.clip(max=MAX_REACH) + rng.normal(0, _RANGE_NOISE, hits.reach.shape)
-    xyz = rays.points(reach).reshape(-1, 3).round(3).astype(np.float32)
-    returned = (hits.reach.ravel() < MAX_REACH) & in_view(xyz, CAMERA)
-    order = order.ravel()[returned[order.ravel()]]
-    xyz, solid, reach = xyz.take(order, axis=0), hits.solid.ravel()[order], reach.ravel()[order]
-
-    of_solids = solids[:, COLUMN.reflectance]
-    reflectance = np.where(solid < 0, street.reflectance(xyz[:, 0], xyz[:, 1]), of_solids[solid])
-    # Dark, distant surfaces lose the most returns, and the road at a grazing angle more still.
-    lost = 0.03 + (reach / np.where(solid < 0, 45, 70 + 200 * reflectance)) ** 2
-    kept = rng.random(len(order)) > lost
-    reflectance = (reflectance + rng.normal(0, 0.05, len(order))).clip(0, 0.99).round(2)
-    points = np.column_stack([xyz, reflectance.astype(np.float32)]).compress(kept, axis=0)
+    points, struck, hits = sweep(street, solids, HDL64E, _HALF_VIEW, rng, CAMERA)
 
     def per_body(struck: Ints) -> Ints:
         return np.bincount(
@@ -74,7 +52,7 @@ def simulate_scan(seed: int, index: int) -> Scan:
         )
 
     visible = per_body(hits.solid) / hits.unobstructed.clip(min=1)
-    labels = _labels(names, boxes, visible, per_body(solid[kept]))
+    labels = _labels(names, boxes, visible, per_body(struck))
     return Scan(points, labels, street.plane, photograph(street, solids, rng))
 
 

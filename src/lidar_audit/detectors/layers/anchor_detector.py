@@ -73,6 +73,9 @@ class AnchorDetector(Detector):
     def predict(self, sample: Sample) -> Detections:
         return self.head.detections(self.features([sample], [self.grid])[0], self.anchors)
 
+    def kept(self, sample: Sample) -> Mask:
+        return self.voxels([sample], [self.grid]).kept[0]
+
     def features(
         self, samples: Sequence[Sample], grids: Sequence[Grid]
     ) -> tuple[BevFeatures, list[Mask]]:

@@ -17,7 +17,7 @@ from lidar_audit.detectors.layers.set_abstraction import Cloud, Grouping, Scale,
 from lidar_audit.detectors.weights.dialects import MMDETECTION3D_3DSSD
 from lidar_audit.geometry.sampling import farthest_points
 from lidar_audit.geometry.voxels import Grid, voxelise
-from lidar_audit.records.arrays import Floats, Ints
+from lidar_audit.records.arrays import Floats, Ints, Mask
 from lidar_audit.records.frame import Detections
 from lidar_audit.records.recipe import Augmentation, Recipe
 from lidar_audit.records.sample import Sample
@@ -96,18 +96,19 @@ class Ssd3d(Detector):
         return Cloud(xyz, rows.unflatten(0, centres.shape))
 
     def losses(self, samples: Sequence[Sample]) -> Losses:
-        points, drawn = zip(*(self._draw(sample.points) for sample in samples), strict=True)
+        points, drawn = zip(*(self.draw(sample.points) for sample in samples), strict=True)
         proposals = self(torch.from_numpy(np.stack(points)).to(self.device))
         terms, matched = self.head.losses(proposals, samples)
-        kept = [
-            np.bincount(k, minlength=len(s.points)) > 0 for k, s in zip(drawn, samples, strict=True)
-        ]
+        kept = [_marked(rows, sample) for rows, sample in zip(drawn, samples, strict=True)]
         return Losses(terms, kept, matched)
 
     def predict(self, sample: Sample) -> Detections:
-        points, drawn = self._draw(sample.points)
+        points, drawn = self.draw(sample.points)
         found = self.head.detections(self(torch.from_numpy(points[None]).to(self.device)))
         return found[np.full(len(found), len(drawn) > 0)]
+
+    def kept(self, sample: Sample) -> Mask:
+        return _marked(self.draw(sample.points)[1], sample)
 
     def hidden_weights(self) -> list[Tensor]:
         outputs = {
@@ -116,7 +117,7 @@ class Ssd3d(Detector):
         layers = (m for m in self.modules() if isinstance(m, nn.Linear) and m not in outputs)
         return [layer.weight for layer in layers if layer.in_features > 4]
 
-    def _draw(self, points: Floats) -> tuple[Floats, Ints]:
+    def draw(self, points: Floats) -> tuple[Floats, Ints]:
         """Just as many points as the network takes, and their indices.
 
         The draw is the same on every run. A short scan is repeated, and an empty one is zeros.
@@ -134,6 +135,10 @@ class Ssd3d(Detector):
             return np.zeros((settings.points, 4), np.float32), inside
         drawn = np.resize(inside, settings.points)
         return points.take(drawn, axis=0), drawn
+
+
+def _marked(rows: Ints, sample: Sample) -> Mask:
+    return np.bincount(rows, minlength=len(sample.points)) > 0
 
 
 def _scales(*rows: tuple[float, int, tuple[int, ...]]) -> tuple[Scale, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 
+from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.data.survey import Content
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest
@@ -22,7 +23,7 @@ def detection(
     snapshot: Path,
     *,
     model: Blueprint,
-    data: Content,
+    data: Content[KittiDataset],
     manifest: Manifest | None,
     device: torch.device,
 ) -> None:

@@ -8,6 +8,7 @@ from lidar_audit.data.survey import Content
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest
 from lidar_audit.poisoning.view import PoisonedView
+from lidar_audit.records.frame import Frames
 from lidar_audit.records.recipe import Recipe
 from lidar_audit.training.loop import train
 
@@ -19,7 +20,7 @@ def training(
     snapshot: Path,
     *,
     start: Blueprint,
-    data: Content,
+    data: Content[Frames],
     manifest: Manifest | None,
     recipe: Recipe,
     seed: int,

@@ -1,0 +1,1 @@
+"""nuScenes, and other data sets with its tables."""
