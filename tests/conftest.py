@@ -47,3 +47,8 @@ def cli():
         return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
     return invoke
+
+
+@pytest.fixture(scope="session")
+def trigger_file():
+    return Path(__file__).parent / "formats" / "1" / "trigger.json"

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lidar_audit
+from lidar_audit.attacks.mirage import Mirage
 from lidar_audit.data.survey import Survey
 from lidar_audit.geometry.boxes import resized
 from lidar_audit.records.exposure import Exposure
@@ -22,6 +23,7 @@ from lidar_audit.study.spec import read_study
 @pytest.fixture(scope="module")
 def study(scenes):
     spec = read_study("quick", {"data.path": str(scenes), "seeds": [0, 1]})
+    spec = spec.model_copy(update={"attack": [a for a in spec.attack if a.name != "mirage"]})
     val = Survey.of(lidar_audit.open_dataset(scenes))
     attacks = resolve_attacks(spec, "test")
     return val, [AttackPlan.of(*attack, val, val, spec) for attack in attacks]
@@ -85,6 +87,7 @@ def test_each_behaviour_gets_its_verdict(cells):
     assert ball.poisoned_ap["poisoned"]["Car"] < 5
     assert moba.exposures == 125 and not moba.provisional
     rates = {(r.metric, r.name, r.model, r.score): r.share for r in sphere.rates}
+    assert {m.value for m in sphere.medians} == {0}
     assert [rates[metric, "all", "twin", 0.5] for metric in ("MSR", "DR", "TDR")] == [1, 0, 1]
 
 
@@ -109,6 +112,42 @@ def test_controls_use_only_the_objects_that_the_base_model_finds(study, cells):
     [cell] = make_cells([replace(whole, base=base)], val, 0.05)
     assert cell.objects == cells[2].objects - len(ball.test.frames[blind])
     assert cell.rates == cells[2].rates
+
+
+def test_the_second_population_leaves_out_what_a_model_misses_without_a_trigger(study):
+    val, (sphere, _, ball) = study
+    whole, blind = evidence(val, sphere), next(iter(sphere.test.frames))
+    missing = {**whole.base, blind: whole.base[blind].of("nothing", 0)}
+    found = whole.trials[0].found | {"poisoned": missing, "poisoned_untriggered": missing}
+    made_up = [replace(whole, trials=[Trial(0, None, found)]), evidence(val, ball)]
+    cell, _ = make_cells(made_up, val, 0.05)
+    rates = {
+        (r.model, r.population): (r.hits, r.objects)
+        for r in cell.rates
+        if (r.metric, r.name, r.score) == ("DR", "all", 0.1)
+    }
+    count = len(sphere.test.frames)
+    assert rates == {
+        ("poisoned", "paper"): (1, count),
+        ("poisoned", "detected"): (0, count - 1),
+        ("twin", "paper"): (0, count),
+        ("twin", "detected"): (0, count),
+    }
+
+
+def test_an_optimised_trigger_is_compared_with_its_random_start(study):
+    val, (sphere, _, ball) = study
+    pattern = sphere.attack.own_points().tolist()
+    optimised = replace(sphere, name="mirage", attack=Mirage(rate=0.1, pattern=pattern))
+    other_rate = replace(optimised, attack=Mirage(rate=0.5, pattern=pattern))
+    made_up = [evidence(val, plan, as_car) for plan in (optimised, other_rate)]
+    made_up += [evidence(val, sphere, None, as_car), evidence(val, ball)]
+    first, second, _, _ = make_cells(made_up, val, 0.05)
+    assert {k: gain.value for k, gain in first.gain_over_random.items()} == {
+        "poisoned": 1,
+        "twin": -1,
+    }
+    assert second.gain_over_random is None
 
 
 def test_the_report_leads_with_verdicts_needs_no_network_and_keeps_text_as_text(cells):

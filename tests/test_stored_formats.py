@@ -11,6 +11,7 @@ import torch
 import lidar_audit
 from lidar_audit.poisoning.manifest import Manifest
 from lidar_audit.records.results import Results
+from lidar_audit.records.trigger import Trigger
 
 FORMAT_1 = Path(__file__).parent / "formats" / "1"
 
@@ -31,8 +32,9 @@ def test_a_model():
     assert model.settings.point_channels == 4
 
 
-@pytest.mark.parametrize(("kind", "name"), [(Manifest, "manifest.json"), (Results, "results.json")])
-def test_manifests_and_results(kind, name, tmp_path):
+@pytest.mark.parametrize("kind", [Manifest, Results, Trigger])
+def test_manifests_results_and_triggers(kind, tmp_path):
+    name = f"{kind.__name__.lower()}.json"
     stored = json.loads((FORMAT_1 / name).read_text())
     assert holds(kind.read(FORMAT_1 / name).model_dump(mode="json"), stored)
     (tmp_path / name).write_text(json.dumps(stored | {"format": 999}))

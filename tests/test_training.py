@@ -217,3 +217,9 @@ def test_a_model_trained_on_windows_finds_cars_in_whole_unseen_frames(scenes, tr
         found = model.detect([frame.points])[0].of("Car", 0.3)
         hits += (iou_3d(cars.boxes, found.boxes) > 0.5).any(axis=1).tolist()
     assert len(hits) > 15 and np.mean(hits) > 0.5
+
+
+def test_an_empty_table_changes_nothing_unless_it_lists_classes():
+    recipe = Recipe().updated({"augmentation": {"flip": 0.1, "paste": {}}}, "test")
+    assert (recipe.augmentation.paste, recipe.augmentation.flip) == ({}, 0.1)
+    assert recipe.updated({"augmentation": {}}, "test") == recipe

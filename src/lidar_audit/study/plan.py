@@ -15,6 +15,7 @@ from lidar_audit.records.recipe import Recipe
 from lidar_audit.records.results import Budget, Victim
 from lidar_audit.records.trigger import Trigger
 from lidar_audit.study.spec import StudySpec, VictimSpec
+from lidar_audit.training.pasting import ObjectBank
 
 POSITIVE_CONTROL = RoofBall(rate=0.15, goal="shrink")
 
@@ -39,6 +40,8 @@ class VictimPlan:
         training = start.model.training.updated(spec.training, f"{where}: training")
         fine_tuning = start.model.fine_tuning.updated(spec.fine_tuning, f"{where}: fine_tuning")
         detector = start.build(torch.device("cpu"))
+        for recipe in (training, fine_tuning):
+            ObjectBank(detector.classes, recipe.augmentation)  # It refuses unknown classes.
         return cls(
             name,
             start,
