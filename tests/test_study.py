@@ -146,9 +146,10 @@ def test_given_weights_take_the_place_of_base_training(rerun, scenes, tmp_path, 
 
 
 def test_changes_reach_the_tables_that_they_name():
-    changes = {"data.path": "d", "attack.rate": 0.2, "attack.moba.rate": 0.3, "attack.2.radius": 1}
+    changes = {"data.path": "d", "attack.rate": 0.2, "attack.moba.rate": 0.3, "attack.3.radius": 1}
     spec = read_study("quick", changes)
     assert [attack.model_extra for attack in spec.attack] == [
+        {"rate": 0.2, "trigger_file": "bundled"},
         {"rate": 0.2},
         {"rate": 0.3},
         {"rate": 0.2, "radius": 1},
