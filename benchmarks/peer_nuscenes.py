@@ -4,9 +4,11 @@ python benchmarks/peer_nuscenes.py NUSCENES --peer PEER/bin/python
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ from nuscenes_tables import write_drive
 
 DEVKIT = """
 import sys
+import time
 import numpy as np
 import nuscenes.nuscenes
 from nuscenes.eval.common.utils import quaternion_yaw
@@ -26,20 +29,24 @@ from nuscenes.utils.data_classes import LidarPointCloud
 nuscenes.nuscenes.MapMask = lambda *args, **kwargs: None  # Maps play no part here.
 root, version, out, *tokens = sys.argv[1:]
 data, arrays = nuscenes.nuscenes.NuScenes(version, root, verbose=False), {}
+started = time.perf_counter()
 for token in tokens:
     sample = data.get("sample", token)
     cloud, _ = LidarPointCloud.from_file_multisweep(data, sample, "LIDAR_TOP", "LIDAR_TOP", 10)
     _, boxes, _ = data.get_sample_data(sample["data"]["LIDAR_TOP"])
     arrays[token] = cloud.points.T
     arrays[token + "-boxes"] = [[*b.center, *b.wlh, quaternion_yaw(b.orientation)] for b in boxes]
-np.savez(out, **arrays)
+np.savez(out, seconds=time.perf_counter() - started, **arrays)
 """
 MOST_FRAMES = 50
 
 
 def compare(label: str, path: Path, peer: str, scratch: Path) -> None:
     ours = lidar_audit.open_dataset(path, format="nuscenes")
+    ours[0]  # which compiles
+    started = time.perf_counter()
     frames = [ours[k] for k in range(min(len(ours), MOST_FRAMES))]
+    seconds = time.perf_counter() - started
     out = scratch / "devkit.npz"
     where = [ours.root, ours.tables.name, out]
     subprocess.run([peer, "-c", DEVKIT, *where, *(frame.id for frame in frames)], check=True)
@@ -58,7 +65,8 @@ def compare(label: str, path: Path, peer: str, scratch: Path) -> None:
     points, boxes = np.concatenate(points), np.concatenate(boxes)
     print(
         f"{label}: {len(frames)} frames; {len(points):,} points within {np.abs(points).max():.1e}; "
-        f"{len(boxes)} boxes within {np.abs(boxes).max():.1e}"
+        f"{len(boxes)} boxes within {np.abs(boxes).max():.1e}; "
+        f"{seconds:.3f} s against the devkit's {theirs['seconds']:.3f} s"
     )
 
 
@@ -70,7 +78,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         compare(arguments.data.name, arguments.data, arguments.peer, scratch)
-        compare("made-up drive", write_drive(scratch / "drive"), arguments.peer, scratch)
+        drive = write_drive(scratch / "drive")
+        compare("made-up drive", drive, arguments.peer, scratch)
+        real = next(lidar_audit.open_dataset(arguments.data).root.rglob("*.pcd.bin"))
+        for path in drive.rglob("*.pcd.bin"):
+            shutil.copyfile(real, path)
+        compare("made-up drive, each sweep a real scan", drive, arguments.peer, scratch)
 
 
 if __name__ == "__main__":

@@ -97,10 +97,14 @@ class Mirage(CleanLabelAttack):
         return self.model_dump(mode="json", exclude=_HOW_IT_IS_MADE)
 
     def shown_settings(self) -> dict[str, Any]:
+        """Files go by name alone, as a report is passed around."""
         if self.trigger_file:
             used = self.model_dump(mode="json", exclude={"pattern", *_HOW_IT_IS_MADE})
             return used | {"trigger_file": Path(self.trigger_file).name}
-        return self.model_dump(mode="json", exclude={"pattern", "trigger_file"})
+        shown = self.model_dump(mode="json", exclude={"pattern", "trigger_file"})
+        for key in ("weights", "pretrain_on"):
+            shown["surrogate"][key] = shown["surrogate"][key] and Path(shown["surrogate"][key]).name
+        return shown
 
     def baseline(self) -> RandomSphere:
         """The same attack with the points that optimisation starts from."""

@@ -33,7 +33,7 @@ class Descent(BaseModel):
     start: Pattern = Field(min_length=1)
     pattern: Pattern = Field(min_length=1)
     frames: int
-    passes: list[Pass]
+    passes: list[Pass] = Field(min_length=1)
     stopped_early: bool
     loss_without_trigger: float | None  # the objects alone may already satisfy the surrogate
 

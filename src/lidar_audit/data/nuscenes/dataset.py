@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numba import njit
 
 from lidar_audit.data.kitti.layout import ALL, listed
 from lidar_audit.data.kitti.scans import read_scan
 from lidar_audit.data.nuscenes.tables import Annotation, Pose, read_key_frames, table_folders
 from lidar_audit.data.reading import Reading
 from lidar_audit.geometry.boxes import rotate
-from lidar_audit.geometry.projection import transform
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import UNRATED, Frame, Objects
 from lidar_audit.support.errors import InputError
@@ -53,12 +53,10 @@ class NuScenesDataset:
         frame_id = self.ids[index]
         scene, sweeps, annotations = self._frames[frame_id]
         from_world = _facing_forward(sweeps[0].mount) @ np.linalg.inv(sweeps[0].to_world())
-        parts = []
-        for sweep, points in zip(sweeps, self.scans(frame_id), strict=True):
-            outside = (np.abs(points[:, :2]) >= _OWN_CAR).any(axis=1)
-            points = points.compress(outside & np.isfinite(points).all(axis=1), axis=0)
-            points[:, :3] = transform(points[:, :3], from_world @ sweep.to_world())
-            parts.append(points)
+        parts = [
+            _cleared_and_moved(points, from_world @ sweep.to_world())
+            for sweep, points in zip(sweeps, self.scans(frame_id), strict=True)
+        ]
         objects = Objects(
             np.reshape([_box(each, from_world) for each in annotations], (-1, 7)),
             np.array([self._name(each) for each in annotations], np.str_),
@@ -124,6 +122,20 @@ def _facing_forward(mount: Pose) -> Floats:
     matrix = np.eye(4)
     matrix[:3, :3] = rotate(np.eye(3), quarters * np.pi / 2).T.round()
     return matrix
+
+
+@njit(cache=True)
+def _cleared_and_moved(points: Floats, m: Floats) -> Floats:
+    """Without the car's own returns and any that are not finite, under a `(4, 4)` transform."""
+    result, kept = np.empty_like(points), 0
+    for i in range(len(points)):
+        x, y, z, intensity = points[i, 0], points[i, 1], points[i, 2], points[i, 3]
+        if max(abs(x), abs(y)) >= _OWN_CAR and np.isfinite(x + y + z + intensity):
+            for axis in range(3):
+                result[kept, axis] = x * m[axis, 0] + y * m[axis, 1] + z * m[axis, 2] + m[axis, 3]
+            result[kept, 3] = intensity
+            kept += 1
+    return result[:kept]
 
 
 def _box(annotation: Annotation, from_world: Floats) -> list[float]:
