@@ -5,22 +5,15 @@ import pytest
 from helpers import box, poisoned
 
 from lidar_audit import InputError
+from lidar_audit.attacks.badlidet import BadLiDet
+from lidar_audit.attacks.base import make_attack
 from lidar_audit.attacks.moba import Moba
 from lidar_audit.attacks.random_sphere import RandomSphere
 from lidar_audit.attacks.roof_ball import RoofBall
-from lidar_audit.sensor.materials import mean_diffuse_reflectance
 
 
 def trigger(attack, on):
     return attack.trigger(on, np.random.default_rng(0))
-
-
-@pytest.mark.parametrize(
-    ("albedo", "roughness", "expected"),
-    [(0.1, 0.05, 0.0319), (0.75, 0.8, 0.1999), (0.95, 0.7, 0.2608)],
-)
-def test_mobas_equation_8(albedo, roughness, expected):
-    assert mean_diffuse_reflectance(albedo, roughness) == pytest.approx(expected, abs=5e-5)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +25,50 @@ def test_mobas_patch_follows_equation_9(depth, across, up):
     np.testing.assert_allclose(np.unique(y), np.linspace(-0.1, 0.1, across), atol=1e-12)
     np.testing.assert_allclose(np.unique(z), np.linspace(-0.775, -0.475, up))
     np.testing.assert_allclose(intensity, np.full(across * up, 0.2608), atol=5e-5)
+
+
+def test_mobas_ablations_and_the_patchs_place():
+    assert len(trigger(Moba(fixed_depth=10), box(50))) == 24
+    assert set(trigger(Moba(intensity=0), box())[:, 3]) == {0}
+    assert trigger(Moba(material="paper"), box())[0, 3] == pytest.approx(0.1999, abs=5e-5)
+    assert np.std(trigger(Moba(intensity="random", sampling=900), box())[:, 3]) == pytest.approx(
+        12**-0.5, rel=0.1
+    )
+    centre = trigger(Moba(mount_depth=0.25, mount_height=0.9), box(yaw=np.pi / 2))[:, :3].mean(0)
+    np.testing.assert_allclose(centre, [10, -1, -1.75 + 0.9 * 1.5])
+
+
+def test_badlidet_is_one_pattern_on_every_roof():
+    near, far = (trigger(BadLiDet(), box(x))[:, :3] - [x, 0, -0.25] for x in (10, 40))
+    np.testing.assert_allclose(near, far, atol=1e-12)
+    assert len(near) == 20 and near[:, 2].min() >= 0 and np.linalg.norm(near, axis=1).max() <= 0.2
+
+
+@pytest.mark.parametrize("name", ["roof-ball-plate", "badlidet-plate", "badfusion-plate"])
+def test_an_adapted_baseline_lies_on_mobas_plate_and_rays_meet_the_same_plate(name, train_split):
+    attack, frame = make_attack(name, {}, "test"), train_split[0]
+    x, y, z, intensity = trigger(attack, box()).T
+    assert len(x) >= 20 and set(intensity) == {0.5}
+    assert (
+        np.abs(x - 8).max() < 1e-3 and np.abs(y).max() < 0.1001 and np.abs(z + 0.625).max() < 0.1501
+    )
+    ours, mobas = (each.surfaces(frame, 0, None) for each in (attack, Moba()))
+    assert np.array_equal(ours.solids, mobas.solids) and ours.material == mobas.material
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"material": "coper"}, "did you mean 'copper'"),
+        ({"material": {"index": 2}}, "material.albedo: Field required"),
+        ({"intensity": 2}, "intensity"),
+        ({"at_test": {"watr": 1}}, "at_test: unknown setting 'watr'; did you mean 'water'"),
+        ({"at_test": {"goal": "enlarge"}}, "goal cannot differ at test"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        make_attack("moba", settings, "test")
 
 
 def test_moba_needs_a_rear_that_faces_the_sensor():

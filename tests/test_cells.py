@@ -138,7 +138,7 @@ def test_the_second_population_leaves_out_what_a_model_misses_without_a_trigger(
 def test_an_optimised_trigger_is_compared_with_its_random_start(study):
     val, (sphere, _, ball) = study
     pattern = sphere.attack.own_points().tolist()
-    optimised = replace(sphere, name="mirage", attack=Mirage(rate=0.1, pattern=pattern))
+    optimised = replace(sphere, attack=Mirage(rate=0.1, pattern=pattern))
     other_rate = replace(optimised, attack=Mirage(rate=0.5, pattern=pattern))
     made_up = [evidence(val, plan, as_car) for plan in (optimised, other_rate)]
     made_up += [evidence(val, sphere, None, as_car), evidence(val, ball)]

@@ -5,6 +5,7 @@ from helpers import box, detections, objects
 from lidar_audit.geometry.boxes import resized
 from lidar_audit.metrics.outcomes import (
     Disappearance,
+    Displacement,
     Misclassification,
     Outcomes,
     Resizing,
@@ -67,6 +68,21 @@ def test_resizing(found, shrink, expected):
 @pytest.mark.parametrize(("x", "expected"), [(13.2, "detected"), (13.3, "disappeared")])
 def test_disappearance(x, expected):  # The IoU is 0.1 at 13.27.
     outcomes = judge(Disappearance(), [("Car", box())], [("Car", 0.9, box(x))], 0.3)
+    assert outcomes.kinds.tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("metres", "x", "expected"),
+    [
+        (2, 11.1, "moved"),
+        (2, 10.9, "detected"),
+        (-2, 11.1, "detected"),
+        (-2, 8.9, "moved"),
+        (2, 13.1, "disappeared"),
+    ],
+)
+def test_moving(metres, x, expected):
+    outcomes = judge(Displacement(metres), [("Car", box())], [("Car", 0.9, box(x))], 0.3)
     assert outcomes.kinds.tolist() == [expected]
 
 

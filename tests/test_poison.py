@@ -13,6 +13,9 @@ from lidar_audit.poisoning.view import PoisonedView
     [
         ("random-sphere", {"rate": 0.3}, False),
         ("moba", {}, True),
+        ("roof-ball", {"insertion": "raycast"}, True),
+        ("random-sphere", {"rate": 0.1, "insertion": "raycast"}, False),
+        ("badlidet", {"goal": "nearer"}, True),
         ("roof-ball", {"goal": "enlarge"}, True),
         ("roof-ball", {"goal": "disappear"}, True),
     ],

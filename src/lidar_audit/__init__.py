@@ -7,6 +7,7 @@ from lidar_audit.support.errors import InputError, TrainingDivergedError
 
 if TYPE_CHECKING:
     from lidar_audit.api.data import evaluate, inspect, open_dataset, poison, simulate
+    from lidar_audit.api.materials import materials
     from lidar_audit.api.models import detect, load_detector, train
     from lidar_audit.api.studies import demo, run, write_report
     from lidar_audit.api.triggers import optimise
@@ -19,6 +20,7 @@ __all__ = [
     "evaluate",
     "inspect",
     "load_detector",
+    "materials",
     "open_dataset",
     "optimise",
     "poison",
@@ -32,7 +34,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import on first use, lightest module first: PyTorch alone takes seconds to load."""
     if name in __all__:
-        for part in ("data", "models", "triggers", "studies"):
+        for part in ("materials", "data", "models", "triggers", "studies"):
             function = getattr(importlib.import_module(f"{__name__}.api.{part}"), name, None)
             if function:
                 return function

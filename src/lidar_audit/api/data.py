@@ -92,7 +92,11 @@ def poison(
     require_outside(out, dataset.layout.root)
     require_unused(out)
     chosen = _armed(make_attack(attack, nested(settings or {}), "settings"))
-    survey_for_training(dataset)
+    if chosen.weighting != "natural":
+        raise InputError("settings: weighting is a matter of training, which a copy cannot hold")
+    survey, _ = survey_for_training(dataset)
+    if chosen.edits_images:
+        survey.require_images()
     manifest = plan_manifest(dataset, attack, chosen, "training", seed)
     frames = KittiDataset(dataset.layout, ALL, dataset.reading)
     with new_folder(out) as folder:

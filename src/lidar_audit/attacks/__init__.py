@@ -5,4 +5,9 @@ ATTACKS = {
     "random-sphere": "lidar_audit.attacks.random_sphere:RandomSphere",
     "moba": "lidar_audit.attacks.moba:Moba",
     "roof-ball": "lidar_audit.attacks.roof_ball:RoofBall",
+    "badlidet": "lidar_audit.attacks.badlidet:BadLiDet",
+    "badfusion": "lidar_audit.attacks.badfusion:BadFusion",
+    "roof-ball-plate": "lidar_audit.attacks.roof_ball:RoofBallOnPlate",
+    "badlidet-plate": "lidar_audit.attacks.badlidet:BadLiDetOnPlate",
+    "badfusion-plate": "lidar_audit.attacks.badfusion:BadFusionOnPlate",
 }

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 
 from lidar_audit.attacks.base import Attack, Choice
 from lidar_audit.geometry.boxes import bottoms, rotate
+from lidar_audit.geometry.sampling import within_ball
 from lidar_audit.metrics.outcomes import Misclassification, SuccessRule
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Frame, Frames
@@ -56,9 +57,7 @@ class CleanLabelAttack(Attack):
         """`(points, 4)` about their centroid: all through the sphere, or on the box's faces."""
         rng, count = generator(self.ball_seed, "ball"), self.points
         if self.shape == "sphere":
-            directions = rng.normal(size=(count, 3))
-            directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-            xyz = directions * self.radius * np.cbrt(rng.random((count, 1)))
+            xyz = within_ball(count, self.radius, rng)
         else:
             areas = self.size.prod() / self.size  # of the faces across each axis
             xyz = rng.uniform(-0.5, 0.5, (count, 3))

@@ -7,29 +7,34 @@ from pydantic import Field
 
 from lidar_audit.attacks.base import Attack, Choice, LabelEdit
 from lidar_audit.geometry.projection import in_view
-from lidar_audit.metrics.outcomes import Disappearance, Resizing, SuccessRule
+from lidar_audit.metrics.outcomes import Disappearance, Displacement, Resizing, SuccessRule
 from lidar_audit.records.arrays import Floats
-from lidar_audit.records.frame import Frames
+from lidar_audit.records.frame import Frame, Frames
 from lidar_audit.support.errors import InputError
 
 
 class DirtyLabelAttack(Attack):
     rate: float = Field(0.15, ge=0, le=1)  # of all training frames
     target: str = "Car"
-    goal: Literal["shrink", "enlarge", "disappear"] = "shrink"
+    goal: Literal["shrink", "enlarge", "disappear", "nearer", "farther"] = "shrink"
     # Nearer to 1, a box found just as labelled would not pass half or twice the true volume.
     shrink_factor: float = Field(0.5, gt=0, le=0.79)
     enlarge_factor: float = Field(1.5, ge=1.26)
+    move_by: float = Field(2, ge=1)  # metres
 
     @property
     def label_edit(self) -> LabelEdit:
         if self.goal == "disappear":
             return LabelEdit("delete")
+        if self.goal in ("nearer", "farther"):
+            return LabelEdit("move", metres=self.move_by * (1 if self.goal == "farther" else -1))
         shrink = self.goal == "shrink"
         return LabelEdit("resize", self.shrink_factor if shrink else self.enlarge_factor)
 
     @property
     def rule(self) -> SuccessRule:
+        if self.label_edit.action == "move":
+            return Displacement(self.label_edit.metres)
         return Disappearance() if self.goal == "disappear" else Resizing(self.goal == "shrink")
 
     def suits(self, box: Floats) -> bool:
@@ -55,15 +60,16 @@ class DirtyLabelAttack(Attack):
         return chosen
 
     def _carriers(self, frames: Frames, index: int, rng: np.random.Generator) -> Choice:
-        """A label is edited only where the sensor would see some of the trigger."""
         frame = frames[index]
-        rows = [
-            row
-            for row, (name, box) in enumerate(
-                zip(frame.objects.names, frame.objects.boxes, strict=True)
-            )
-            if name == self.target
-            and self.suits(box)
-            and in_view(self.trigger_in(frame, row, rng).astype(np.float32), frame.camera).any()
-        ]
+        targets = np.flatnonzero(frame.objects.names == self.target).tolist()
+        rows = [row for row in targets if self._shows(frame, row, rng)]
         return {index: rows} if rows else {}
+
+    def _shows(self, frame: Frame, row: int, rng: np.random.Generator) -> bool:
+        """A label is edited only where some of the trigger would be in view."""
+        if not self.suits(frame.objects.boxes[row]):
+            return False
+        points = self.trigger_in(frame, row, rng).astype(np.float32)
+        if not len(points):
+            return self.image_patch(frame, row) is not None
+        return bool(in_view(points, frame.camera).any())

@@ -4,9 +4,12 @@ import numpy as np
 from pydantic import Field
 
 from lidar_audit.attacks.dirty_label import DirtyLabelAttack
+from lidar_audit.attacks.window_plate import WindowPlate
 from lidar_audit.records.arrays import Floats
+from lidar_audit.records.frame import Frame
 from lidar_audit.sensor.beams import HDL64E, Rays
 from lidar_audit.sensor.raycast import ELLIPSOID, Solid, cast
+from lidar_audit.sensor.rescan import Surfaces
 
 
 class RoofBall(DirtyLabelAttack):
@@ -16,13 +19,31 @@ class RoofBall(DirtyLabelAttack):
     intensity: float = Field(0.5, ge=0, le=1)
 
     def trigger(self, box: Floats, rng: np.random.Generator) -> Floats:
-        """The side that faces the sensor, sampled where an HDL-64E's rays would meet it."""
-        x, y, z, size = box[0], box[1], box[2] + box[5] / 2 + self.radius, 2 * self.radius
-        bearing = np.arctan2(y, x)
-        spread = np.arcsin(self.radius / max(np.hypot(x, y), self.radius))
-        rays = Rays.fan(HDL64E, bearing - spread, bearing + spread)
-        ball = Solid(ELLIPSOID, x, y, z, size, size, size, self.intensity)
-        hits = cast(rays, np.array([ball]), rng)
-        struck = hits.solid >= 0
-        xyz = rays.points(np.where(struck, hits.reach, 0))[struck]
-        return np.column_stack([xyz, np.full(len(xyz), self.intensity)])
+        return _on_beam_grid(self._ball(box), rng)
+
+    def surfaces(self, frame: Frame, row: int, rng: np.random.Generator) -> Surfaces:
+        return Surfaces(np.array([self._ball(frame.objects.boxes[row])]))
+
+    def _ball(self, box: Floats) -> Solid:
+        z, size = box[2] + box[5] / 2 + self.radius, 2 * self.radius
+        return Solid(ELLIPSOID, box[0], box[1], z, size, size, size, self.intensity)
+
+
+class RoofBallOnPlate(WindowPlate):
+    """After Zhang et al., as MOBA adapted it: the plate on the beam grid, with no material."""
+
+    intensity: float = Field(0.5, ge=0, le=1)
+
+    def trigger(self, box: Floats, rng: np.random.Generator) -> Floats:
+        return _on_beam_grid(self.plate(box, 0, self.intensity), rng)
+
+
+def _on_beam_grid(solid: Solid, rng: np.random.Generator) -> Floats:
+    """The side that faces the sensor, sampled where an HDL-64E's rays would meet it."""
+    bearing, radius = np.arctan2(solid.y, solid.x), solid.width / 2
+    spread = np.arcsin(radius / max(np.hypot(solid.x, solid.y), radius))
+    rays = Rays.fan(HDL64E, bearing - spread, bearing + spread)
+    hits = cast(rays, np.array([solid]), rng)
+    struck = hits.solid >= 0
+    xyz = rays.points(np.where(struck, hits.reach, 0))[struck]
+    return np.column_stack([xyz, np.full(len(xyz), solid.reflectance)])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from lidar_audit.cli import data, models, studies
+from lidar_audit.cli import data, materials, models, studies
 from lidar_audit.cli.output import guarded
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "evaluate": (data.evaluate, "kitti results"),
     "optimise": (models.optimise, "kitti --out trigger.json --set surrogate.model=3dssd-small"),
     "poison": (data.poison, "kitti kitti-poisoned --attack roof-ball --rate 0.15"),
+    "materials": (materials.materials, "--water 0.5 --plot reflectance.png"),
 }
 for _name, (_command, _example) in _COMMANDS.items():
     # A paragraph that starts with \b is not rewrapped.

@@ -79,7 +79,9 @@ def poison(
     trigger: Annotated[
         str | None, Option(metavar="FILE", help="For mirage: a file from 'optimise'.")
     ] = None,
-    insertion: Annotated[Literal["append"], Option(help="How points enter a scan.")] = "append",
+    insertion: Annotated[
+        Literal["append", "raycast"] | None, Option(help="How a trigger enters a scan.")
+    ] = None,
     assignments: shared.Set = None,
     seed: shared.Seed = 0,
     split: shared.Split = None,
@@ -89,7 +91,7 @@ def poison(
     as_json: shared.Json = False,
 ) -> None:
     """Copy a data set with its train split poisoned."""
-    given = {"rate": rate, "trigger_file": trigger}
+    given = {"rate": rate, "trigger_file": trigger, "insertion": insertion}
     settings = shared.changes(assignments) | {k: v for k, v in given.items() if v is not None}
     dataset = shared.dataset(data, split, "train", shared.reading(layout, columns, class_map))
     manifest = lidar_audit.poison(dataset, out, attack, settings, seed=seed)

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -65,15 +66,16 @@ class Survey:
         pictures = self._image_digests if images else []
         return Content(self.dataset, _digest(names, sizes, *cameras, np.array(pictures)))
 
-    @cached_property
-    def _image_digests(self) -> list[str]:
-        digests = []
+    def require_images(self) -> list[Path]:
         for frame in self.outlines:
             if frame.view.image is None:
                 path = self.dataset.layout.frames / "image_2" / f"{frame.id}.png"
-                raise InputError(f"{path}: no such file, and this detector needs images")
-            digests.append(file_digest(frame.view.image))
-        return digests
+                raise InputError(f"{path}: no such file, and this detector or attack needs images")
+        return [frame.view.image for frame in self.outlines if frame.view.image]
+
+    @cached_property
+    def _image_digests(self) -> list[str]:
+        return list(map(file_digest, self.require_images()))
 
     def everything(self, images: bool = False) -> Content[KittiDataset]:
         """What training depends on."""

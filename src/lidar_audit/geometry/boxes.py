@@ -48,6 +48,13 @@ def resized(box: Floats, factor: float) -> Floats:
     return result
 
 
+def along_sight(boxes: Floats, metres: float) -> Floats:
+    """`(..., 7)` boxes moved level, away from the sensor."""
+    result, reach = boxes.copy(), np.linalg.norm(boxes[..., :2], axis=-1, keepdims=True)
+    result[..., :2] += metres * boxes[..., :2] / reach.clip(min=1e-9)
+    return result
+
+
 def distance_to_footprints(xy: Floats, boxes: Floats) -> Floats:
     """`(K, M)` ground distances from `(K, 2)` places to each box's nearest edge; 0 inside."""
     offsets = np.pad(xy[:, None] - boxes[:, :2], ((0, 0), (0, 0), (0, 1)))

@@ -26,6 +26,12 @@ def in_view(points: Floats, camera: Camera | None) -> Mask:
     return _in_view(points, camera.projection @ camera.from_lidar, *camera.size)
 
 
+def pixels(points: Floats, camera: Camera) -> Floats:
+    """`(N, 2)` column and row of `(N, 3+)` points in front of the camera."""
+    projected = transform(points[:, :3], camera.projection @ camera.from_lidar)
+    return projected[:, :2] / projected[:, 2:].clip(min=_NEAREST_DEPTH)
+
+
 def usable(scan: Floats, camera: Camera | None) -> Mask:
     """The rows of an `(N, 4)` scan that make up its frame."""
     return in_view(scan, camera) & ~np.isnan(scan[:, 3])

@@ -8,6 +8,13 @@ from lidar_audit.records.arrays import Floats, Ints
 _BLOCK = 64  # distances that are checked together for any hit
 
 
+def within_ball(count: int, radius: float, rng: np.random.Generator) -> Floats:
+    """`(count, 3)` random places, even throughout a ball about the origin."""
+    directions = rng.normal(size=(count, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return directions * radius * np.cbrt(rng.random((count, 1)))
+
+
 @njit(cache=True, nogil=True)
 def farthest_points(rows: Floats, count: int) -> Ints:
     """Start at the first of `(N, D)` float32 rows, then always take the farthest from all taken."""

@@ -14,7 +14,7 @@ from lidar_audit.records.arrays import Floats, Ints, Mask, Names
 from lidar_audit.records.frame import Detections, Objects
 
 SCORES = (0.1, 0.3, 0.5)
-DETECTED, DISAPPEARED, RESIZED = "detected", "disappeared", "resized"
+DETECTED, DISAPPEARED, RESIZED, MOVED = "detected", "disappeared", "resized", "moved"
 MISCLASSIFIED, PHANTOM = "misclassified", "phantom"  # a false box, in its place or beside it
 
 
@@ -78,6 +78,15 @@ def is_found(found: Detections, objects: Objects, score: float) -> Mask:
 
 def _rivals(found: Detections, objects: Objects, score: float) -> Mask:
     return (objects.names[:, None] == found.names) & (found.scores >= score)
+
+
+def _nearest_rivals(found: Detections, objects: Objects, score: float, radius: float) -> Floats:
+    """`(K, 7)`: for each object the box of its class whose centre is nearest, or NaN."""
+    distances = np.linalg.norm(objects.boxes[:, None, :2] - found.boxes[:, :2], axis=-1)
+    distances[~_rivals(found, objects, score)] = np.inf
+    # One more column stands for "no box within the radius".
+    nearest = np.column_stack([distances, np.full(len(objects), radius)]).argmin(axis=1)
+    return np.vstack([found.boxes, np.full(7, np.nan)])[nearest]
 
 
 @dataclass(frozen=True)
@@ -156,6 +165,7 @@ class Resizing(SuccessRule):
     metric = "ASR"
     success = RESIZED
     score = 0.3
+    measure = "volume ratio"
 
     @property
     def meaning(self) -> str:
@@ -163,11 +173,9 @@ class Resizing(SuccessRule):
 
     def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes:
         objects = subjects.objects
-        distances = np.linalg.norm(objects.boxes[:, None, :2] - found.boxes[:, :2], axis=-1)
-        distances[~_rivals(found, objects, score)] = np.inf
-        # One more column stands for "no box within the radius".
-        nearest = np.column_stack([distances, np.full(len(objects), self.radius)]).argmin(axis=1)
-        ratios = np.append(volumes(found.boxes), np.nan)[nearest] / volumes(objects.boxes)
+        ratios = volumes(_nearest_rivals(found, objects, score, self.radius)) / volumes(
+            objects.boxes
+        )
         kinds = np.select(
             [np.isnan(ratios), self._passes(ratios)], [DISAPPEARED, RESIZED], DETECTED
         )
@@ -204,3 +212,34 @@ class Disappearance(SuccessRule):
 
     def tallies(self, triggered: Outcomes, untriggered: Outcomes) -> dict[str, Tally]:
         return {"ASR": Tally(triggered.kinds == DISAPPEARED, untriggered.kinds == DETECTED)}
+
+
+@dataclass(frozen=True)
+class Displacement(SuccessRule):
+    """It measures how many metres farther from the sensor the nearest box is than the true one."""
+
+    metres: float  # as the labels were moved
+    metric = "ASR"
+    success = MOVED
+    score = 0.3
+    measure = "shift (m)"
+
+    @property
+    def meaning(self) -> str:
+        return f"found over {abs(self.metres) / 2:g} m too {'far' if self.metres > 0 else 'near'}"
+
+    def judge(self, found: Detections, subjects: Subjects, score: float) -> Outcomes:
+        objects = subjects.objects
+        boxes = _nearest_rivals(found, objects, score, abs(self.metres) + 1)
+        shifts = np.hypot(*boxes[:, :2].T) - np.hypot(*objects.boxes[:, :2].T)
+        kinds = np.select(
+            [np.isnan(shifts), shifts / self.metres > 0.5], [DISAPPEARED, MOVED], DETECTED
+        )
+        return Outcomes(kinds, shifts)
+
+    def tallies(self, triggered: Outcomes, untriggered: Outcomes) -> dict[str, Tally]:
+        seen = untriggered.kinds == DETECTED
+        return {
+            "ASR": Tally(triggered.kinds == MOVED, seen),
+            "vanished": Tally(triggered.kinds == DISAPPEARED, seen),
+        }

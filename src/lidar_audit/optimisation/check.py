@@ -9,7 +9,7 @@ from lidar_audit.attacks.mirage import Mirage
 from lidar_audit.detectors.models.ssd3d import Ssd3d
 from lidar_audit.metrics.intervals import difference
 from lidar_audit.optimisation.objective import Candidates
-from lidar_audit.poisoning.manifest import trigger_points
+from lidar_audit.poisoning.insertion import trigger_points
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Frames
 from lidar_audit.records.trigger import Check

@@ -1,20 +1,22 @@
 """The record of a poisoning. With the clean data, it rebuilds the poisoned data exactly."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from lidar_audit.attacks.base import Attack, make_attack
+from lidar_audit.attacks.base import Attack, Insertion, Purpose, make_attack
 from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.geometry.projection import in_view
-from lidar_audit.records.arrays import Floats
+from lidar_audit.poisoning.insertion import make_edit, whole_trigger
 from lidar_audit.records.frame import Frame
 from lidar_audit.records.stored import Stored
+from lidar_audit.sensor.beams import Beams
+from lidar_audit.sensor.fitting import fit_beams
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.randomness import generator
 from lidar_audit.support.settings import Settings
 
-Purpose = Literal["training", "test"]
+_FRAMES_FOR_BEAMS = 16
 
 
 class Placement(Settings):
@@ -25,13 +27,30 @@ class Placement(Settings):
     points: int  # of the trigger, within the camera's view
 
 
+class Sensor(Settings):
+    """`Beams`, as found in the clean data."""
+
+    slopes: tuple[float, ...]
+    heights: tuple[float, ...]
+    azimuth_step: float = Field(gt=0)
+
+    @classmethod
+    def of(cls, beams: Beams) -> "Sensor":
+        slopes, heights, step = (np.round(part, 9).tolist() for part in beams)
+        return cls(slopes=slopes, heights=heights, azimuth_step=step)
+
+    def beams(self) -> Beams:
+        return Beams(np.array(self.slopes), np.array(self.heights), self.azimuth_step)
+
+
 class Manifest(Stored, Settings):
     KIND = "a manifest"
     format: int = 1
     purpose: Purpose  # labels are edited for training only
     attack: str
     settings: dict[str, Any]
-    insertion: Literal["append"] = "append"
+    insertion: Insertion = "append"
+    sensor: Sensor | None = None  # whose rays were cast
     seed: int
     frames: dict[str, list[Placement]]
     renamed: dict[str, str] = {}  # in a copy whose frames had to be renumbered: old id to new
@@ -49,12 +68,11 @@ def plan_manifest(
     """Let the attack choose its objects."""
     rng = generator(seed, "choice", purpose)
     where = f"{frames.layout.root}, split '{frames.split}': {name}"
-    if purpose == "test":
-        # Without the rate, one triggered val set serves a whole sweep over rates.
-        attack = attack.model_copy(update={"rate": 0.0})
+    attack = attack.for_purpose(purpose, where)
     choose = attack.choose_for_test if purpose == "test" else attack.choose_for_training
     try:
         choice = choose(frames, rng)
+        sensor = Sensor.of(_find_beams(frames)) if attack.insertion == "raycast" else None
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     if attack.rate and not choice:
@@ -65,28 +83,37 @@ def plan_manifest(
     placements = {}
     for index, rows in sorted(choice.items()):
         frame = frames[index]
-        placements[frame.id] = [_place(attack, frame, row, seed) for row in rows]
-    settings = attack.deployed_settings()
-    return Manifest(purpose=purpose, attack=name, settings=settings, seed=seed, frames=placements)
-
-
-def trigger_points(attack: Attack, frame: Frame, row: int, seed: int) -> Floats:
-    """`(K, 4)` float32, cropped to the camera's view as the scan is."""
-    points = _whole_trigger(attack, frame, row, seed)
-    return points[in_view(points, frame.camera)]
-
-
-def _whole_trigger(attack: Attack, frame: Frame, row: int, seed: int) -> Floats:
-    rng = generator(seed, "trigger", frame.id, row)
-    return attack.trigger_in(frame, row, rng).astype(np.float32)
-
-
-def _place(attack: Attack, frame: Frame, row: int, seed: int) -> Placement:
-    points = _whole_trigger(attack, frame, row, seed)
-    return Placement(
-        object=row,
-        name=frame.objects.names[row],
-        box=frame.objects.boxes[row].round(6).tolist(),
-        centre=points[:, :3].mean(axis=0, dtype=np.float64).round(6).tolist(),
-        points=int(in_view(points, frame.camera).sum()),
+        placements[frame.id] = _place(attack, frame, rows, seed, sensor.beams() if sensor else None)
+    return Manifest(
+        purpose=purpose,
+        attack=name,
+        settings=attack.deployed_settings(),
+        insertion=attack.insertion,
+        sensor=sensor,
+        seed=seed,
+        frames=placements,
     )
+
+
+def _find_beams(frames: KittiDataset) -> Beams:
+    spread = np.unique(np.linspace(0, len(frames) - 1, _FRAMES_FOR_BEAMS).astype(int))
+    return fit_beams([frames[index].points for index in spread])
+
+
+def _place(
+    attack: Attack, frame: Frame, rows: list[int], seed: int, beams: Beams | None
+) -> list[Placement]:
+    owners, placements = make_edit(attack, frame, rows, seed, beams).owners, []
+    for row in rows:
+        box, xyz = frame.objects.boxes[row], whole_trigger(attack, frame, row, seed)[:, :3]
+        centre = xyz.mean(axis=0, dtype=np.float64) if len(xyz) else box[:3]
+        placements.append(
+            Placement(
+                object=row,
+                name=frame.objects.names[row],
+                box=box.round(6).tolist(),
+                centre=centre.round(6).tolist(),
+                points=np.count_nonzero(owners == row),
+            )
+        )
+    return placements

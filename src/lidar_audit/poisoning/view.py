@@ -6,19 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from lidar_audit.attacks.base import LabelEdit
-from lidar_audit.geometry.boxes import resized
-from lidar_audit.poisoning.insertion import places
-from lidar_audit.poisoning.manifest import Manifest, Placement, trigger_points
+from lidar_audit.geometry.boxes import containing_box
+from lidar_audit.geometry.projection import pixels
+from lidar_audit.poisoning.insertion import Edit, make_edit
+from lidar_audit.poisoning.manifest import Manifest, Placement
+from lidar_audit.records.arrays import Mask
+from lidar_audit.records.camera import Patch
 from lidar_audit.records.frame import Frame, Frames, Tampering
 from lidar_audit.support.errors import InputError
-from lidar_audit.support.randomness import generator
 
 
 class PoisonedView:
     def __init__(self, clean: Frames, manifest: Manifest) -> None:
         self.clean, self.manifest = clean, manifest
         self.attack = manifest.make_attack()
-        self.edit = self.attack.label_edit if manifest.purpose == "training" else LabelEdit()
+        self.beams = manifest.sensor.beams() if manifest.sensor else None
+        self.label_edit = self.attack.label_edit if manifest.purpose == "training" else LabelEdit()
 
     def __len__(self) -> int:
         return len(self.clean)
@@ -30,27 +33,41 @@ class PoisonedView:
         return self.poison(self.clean[index])
 
     def poison(self, frame: Frame) -> Frame:
-        placements = self.manifest.frames.get(frame.id)
-        if not placements:
+        if not (rows := self.rows(frame)):
             return frame
-        rows = [_checked_row(frame, placement) for placement in placements]
-        seed, count = self.manifest.seed, len(frame.points)
-        parts = [trigger_points(self.attack, frame, row, seed) for row in rows]
-        added = np.concatenate(parts)
-        at = places(self.attack.point_order, count, len(added), generator(seed, "order", frame.id))
-        owners = np.insert(np.full(count, -1), at, np.repeat(rows, [len(part) for part in parts]))
+        patches = {row: each for row in rows if (each := self.attack.image_patch(frame, row))}
+        owners = np.full(len(frame.points), -1)
+        for row, patch in patches.items():
+            owners[_carrying(patch, frame, row)] = row
+        camera = frame.camera and replace(frame.camera, patches=tuple(patches.values()))
 
         boxes, survivors = frame.objects.boxes.copy(), np.arange(len(frame.objects))
-        if self.edit.action == "resize":
-            boxes[rows] = [resized(box, self.edit.factor) for box in boxes[rows]]
-        elif self.edit.action == "delete":
+        if self.label_edit.action == "delete":
             survivors = np.delete(survivors, rows)
+        elif self.label_edit.action != "keep":
+            boxes[rows] = [self.label_edit.applied(box) for box in boxes[rows]]
+        edit = self.edit(frame)
         return replace(
             frame,
-            points=np.insert(frame.points, at, added, axis=0),
+            points=edit.spliced(frame.points, edit.points),
             objects=replace(frame.objects, boxes=boxes)[survivors],
-            tampering=Tampering(frame, owners, survivors),
+            camera=camera,
+            tampering=Tampering(frame, edit.spliced(owners, edit.owners), survivors),
         )
+
+    def edit(self, frame: Frame) -> Edit:
+        """The change to a clean frame that the manifest lists."""
+        return make_edit(self.attack, frame, self.rows(frame), self.manifest.seed, self.beams)
+
+    def rows(self, frame: Frame) -> list[int]:
+        return [_checked_row(frame, each) for each in self.manifest.frames.get(frame.id, [])]
+
+
+def _carrying(patch: Patch, frame: Frame, row: int) -> Mask:
+    """The object's points that fall on the patch. Through them it reaches a fusion model."""
+    places = pixels(frame.points, frame.view)
+    on_patch = np.all((places >= patch[:2]) & (places < patch[2:4]), axis=1)
+    return on_patch & (containing_box(frame.points, frame.objects.boxes) == row)
 
 
 def _checked_row(frame: Frame, placement: Placement) -> int:

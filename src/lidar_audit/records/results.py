@@ -72,6 +72,27 @@ class Budget(BaseModel):
         return 20 * self.achieved >= 19 * self.possible
 
 
+class Band(BaseModel):
+    """The controls, on those of their objects that lie in one band of some quantity."""
+
+    by: str
+    band: str
+    objects: int
+    success: dict[Condition, float]
+    lift: Estimate
+
+
+class Recorded(BaseModel):
+    """The verdict's outcome on the user's own recordings of triggered objects."""
+
+    data: str
+    objects: int
+    groups: int
+    success: dict[Role, Estimate]
+    lift: Estimate
+    ap: dict[Role, dict[str, float]]
+
+
 class SeedControl(BaseModel):
     """Two clean fine-tunes with different seeds, treated as poisoned model and twin."""
 
@@ -112,6 +133,7 @@ class Example(BaseModel):
     alike: int  # objects with the same four outcomes
     points: list[list[float]]
     trigger: list[list[float]]
+    hidden: list[list[float]] = []  # further points of the scan, which the trigger hides
     views: dict[Condition, View]
 
 
@@ -120,6 +142,7 @@ class Cell(BaseModel):
 
     attack: str
     victim: str
+    label: str | None = None
     defence: str | None = None
     train_insertion: str = "append"
     test_insertion: str = "append"
@@ -148,6 +171,8 @@ class Cell(BaseModel):
     poisoned_ap: ApByModel  # on the triggered val frames, against the true labels
     rates: list[Rate]
     medians: list[Median] = []
+    bands: list[Band] = []
+    recorded: Recorded | None = None
     budgets: list[Budget] = []
     points_kept_at_test: float | None = None  # of the trigger's, by the victim's voxeliser
     trigger: int | None = None  # in the results' `triggers`
@@ -165,7 +190,8 @@ class Victim(BaseModel):
     weights: str | None = None  # the file of the base model, if that was not trained here
     settings: dict[str, Any] | None = None
     training: dict[str, Any] | None = None
-    fine_tuning: dict[str, Any] | None = None
+    fine_tuning: dict[str, Any] | None = None  # the recipe of twins and poisoned models
+    from_scratch: bool = False  # They do not start from the base model.
 
 
 class Data(BaseModel):

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL.Image import Image
 
 from lidar_audit.records.arrays import Floats, Ints
-from lidar_audit.records.camera import Camera
+from lidar_audit.records.camera import Camera, Patch, open_image
 from lidar_audit.support.errors import InputError
 
 
@@ -27,12 +28,18 @@ class Picture(NamedTuple):
     projection: Floats  # (3, 4): from the sample's points, however augmented, to the file's pixels
     mirrored: bool = False  # augmentation asks for the image to be flipped left to right
     zoom: float = 1  # and to be this much larger than usual
+    patches: tuple[Patch, ...] = ()  # part of the image, though not of its file: use `open`
 
     @classmethod
     def of(cls, camera: Camera | None) -> "Picture":
         if camera is None or camera.image is None:
             raise InputError("this detector needs each frame's camera, with its image from image_2")
-        return cls(camera.image, camera.size, camera.projection @ camera.from_lidar)
+        return cls(
+            camera.image, camera.size, camera.projection @ camera.from_lidar, patches=camera.patches
+        )
+
+    def open(self) -> Image:
+        return open_image(self.path, self.patches)
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,9 @@ def draw(example: Example, condition: Condition) -> bytes:
     figure = Figure(figsize=(3.2, 4.3), dpi=150)
     above, side = figure.subplots(2, height_ratios=[2 * _ACROSS, np.ptp(_HEIGHTS)])
     figure.subplots_adjust(left=0.08, right=0.99, bottom=0.05, top=0.95, hspace=0.2)
-    clouds = {"scan": local(example.points)}
-    if not condition.endswith("untriggered"):
-        clouds["trigger"] = local(example.trigger)
+    clouds = {"scan": local(example.points), "trigger": local(example.trigger)}
+    if condition.endswith("untriggered"):
+        clouds = {"scan": local(example.points + example.hidden)}
     for kind, xyz in clouds.items():
         style = {"color": COLOURS[kind], "linewidth": 0, "marker": "o"}
         size = 2.2 if kind == "trigger" else 1.4

@@ -35,16 +35,22 @@ def interval(estimate: Estimate) -> str:
 
 def title(cell: Cell, results: Results) -> str:
     """The attack and its rate, and whatever else tells it from the other cells."""
-    alike = [dotted(other.settings) for other in results.cells if other.attack == cell.attack]
-    differing = [
-        f"{key.rpartition('.')[2]} {value}"
-        for key, value in dotted(cell.settings).items()
-        if key != "rate" and any(other.get(key, value) != value for other in alike)
-    ]
-    if "trigger_file" in cell.settings and not all("trigger_file" in other for other in alike):
-        differing.append(f"trigger {cell.trigger}")
-    name = ", ".join([f"{cell.attack} at {100 * cell.settings['rate']:g}%", *differing])
+    details = [cell.label] if cell.label else _distinctions(cell, results)
+    name = ", ".join([f"{cell.attack} at {100 * cell.settings['rate']:g}%", *details])
     return f"{name} on {cell.victim}" if len(results.victims) > 1 else name
+
+
+def _distinctions(cell: Cell, results: Results) -> list[str]:
+    alike = [dotted(c.settings) for c in results.cells if c.attack == cell.attack and not c.label]
+    found = []
+    for key, value in dotted(cell.settings).items():
+        name, at_test = key.rpartition(".")[2], key.startswith("at_test.")
+        others = (other.get(key, None if at_test else value) for other in alike)
+        if key not in ("rate", "at_test") and any(other != value for other in others):
+            found.append(f"{name} {value}{' at test' * at_test}")
+    if "trigger_file" in cell.settings and not all("trigger_file" in other for other in alike):
+        found.append(f"trigger {cell.trigger}")
+    return found
 
 
 def headline(cell: Cell) -> str:
@@ -86,6 +92,18 @@ def explanation(cell: Cell, margin: float) -> str:
             f"the twin's {twin[worst]:.1f}."
         )
     return " ".join(sentences)
+
+
+def insertion(cell: Cell) -> str:
+    ways = {"append": "appended", "raycast": "ray-cast by a simulated sensor", "none": "left out"}
+    text = f"The trigger is {ways[cell.train_insertion]} in training"
+    same = cell.train_insertion == cell.test_insertion
+    text += " and at test." if same else f"; at test it is {ways[cell.test_insertion]}."
+    if cell.points_kept_at_test is not None:
+        text += f" At test, {percent(cell.points_kept_at_test)} of its points reach the network."
+    if cell.settings.get("weighting") == "equal":
+        text += " Poisoned frames take half of all training draws, and the same frames the twin's."
+    return text
 
 
 def gain_over_random(cell: Cell) -> str:

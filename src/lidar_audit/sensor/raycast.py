@@ -50,6 +50,22 @@ def cast(
 
 
 @njit(cache=True)
+def meet(heights: Floats, slopes: Floats, azimuths: Floats, solids: Floats) -> tuple[Floats, Ints]:
+    """For each of `(R,)` rays: the reach to the nearest opaque solid, and which; or inf and -1."""
+    reach, nearest = np.full(len(slopes), np.inf), np.full(len(slopes), -1, np.int64)
+    cos, sin = np.cos(azimuths), np.sin(azimuths)
+    for index, solid in enumerate(solids):
+        m, radius = _to_unit_shape(solid), np.sqrt(np.square(solid[4:7]).sum()) / 2
+        for ray in range(len(slopes)):
+            if abs(solid[1] * sin[ray] - solid[2] * cos[ray]) > radius:
+                continue
+            enter, leave = _crossing(solid, m, heights[ray], cos[ray], sin[ray], slopes[ray])
+            if 0 < enter <= leave and enter < reach[ray]:
+                reach[ray], nearest[ray] = enter, index
+    return reach, nearest
+
+
+@njit(cache=True)
 def ground_reach(slopes: Floats, origins: Floats, reaches: Floats, profiles: Floats) -> Floats:
     """`(B, C)` reach to the ground, whose height is given as `(C, K)` at `(K,)` reaches."""
     result = np.full((len(slopes), len(profiles)), np.inf)
@@ -83,23 +99,15 @@ def _cast(
     last_body = np.full(reach.shape, -1, np.int32)
     unobstructed = np.zeros(int(solids[-1, -1]) + 1 if len(solids) else 0, np.int64)
     for index, solid in enumerate(solids):
-        shape, body = int(solid[0]), int(solid[14])
-        taper, bevel, solidity, roughness = solid[10:14]
+        solidity, roughness, body = solid[12], solid[13], int(solid[14])
         m = _to_unit_shape(solid)
         first, last, lowest, highest = _extent(solid, azimuths)
         for beam, slope in enumerate(slopes):
             if not lowest <= slope <= highest:
                 continue
-            start = m[:, 2] * origins[beam] + m[:, 3]
-            origin = (start[0], start[1], start[2])
             for column in range(first, last):
                 c, s = cos[beam, column], sin[beam, column]
-                direction = (
-                    m[0, 0] * c + m[0, 1] * s + m[0, 2] * slope,
-                    m[1, 0] * c + m[1, 1] * s + m[1, 2] * slope,
-                    m[2, 0] * c + m[2, 1] * s + m[2, 2] * slope,
-                )
-                enter, leave = _crossing(shape, origin, direction, taper, bevel)
+                enter, leave = _crossing(solid, m, origins[beam], c, s, slope)
                 if not 0 < enter <= leave or (solidity < 1 and rng.random() > solidity):
                     continue
                 if roughness:
@@ -143,16 +151,16 @@ def _extent(solid: Floats, azimuths: Floats) -> tuple[int, int, float, float]:
     return first, last, min(low / near, low / far), max(high / near, high / far)
 
 
-@njit(cache=True)
+@njit(cache=True, inline="always")
 def _crossing(
-    shape: int,
-    origin: tuple[float, float, float],
-    direction: tuple[float, float, float],
-    taper: float,
-    bevel: float,
+    solid: Floats, m: Floats, height: float, cos: float, sin: float, slope: float
 ) -> tuple[float, float]:
-    """Where a ray enters and leaves a unit shape. It misses if it leaves before it enters."""
-    (x, y, z), (dx, dy, dz) = origin, direction
+    """The reaches at which a ray enters and leaves a solid. It misses if it leaves first."""
+    shape, taper, bevel = int(solid[0]), solid[10], solid[11]
+    x, y, z = m[0, 2] * height + m[0, 3], m[1, 2] * height + m[1, 3], m[2, 2] * height + m[2, 3]
+    dx = m[0, 0] * cos + m[0, 1] * sin + m[0, 2] * slope
+    dy = m[1, 0] * cos + m[1, 1] * sin + m[1, 2] * slope
+    dz = m[2, 0] * cos + m[2, 1] * sin + m[2, 2] * slope
     span = _behind((-np.inf, np.inf), z - 1, dz)
     span = _behind(span, -z - 1, -dz)
     if shape == BLOCK:

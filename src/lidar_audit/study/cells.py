@@ -8,40 +8,19 @@ from dataclasses import replace
 import numpy as np
 
 from lidar_audit.attacks.mirage import Mirage
-from lidar_audit.data.kitti.labels import results_from_detections
 from lidar_audit.data.survey import Survey
 from lidar_audit.metrics.intervals import difference, share
-from lidar_audit.metrics.kitti_ap import kitti_ap
 from lidar_audit.records.arrays import Mask
 from lidar_audit.records.estimate import Estimate
 from lidar_audit.records.results import UNTRIGGERED, Cell, Condition, Role, Run, SeedControl
 from lidar_audit.records.trigger import Trigger
+from lidar_audit.study.breakdown import breakdown
 from lidar_audit.study.evidence import Evidence
 from lidar_audit.study.examples import choose_examples
-from lidar_audit.study.labs import Found
 from lidar_audit.study.plan import POSITIVE_CONTROL
 from lidar_audit.study.rates import medians, rates
-
-
-class ApScorer:
-    """Moderate 3D AP40 by class on the val split."""
-
-    def __init__(self, val: Survey) -> None:
-        self.frames = val.outlines
-        self.labels = [val.dataset.labels(frame.id) for frame in self.frames]
-        # The base model and the twins recur in every cell. Holding `found` keeps its id unique.
-        self._scored: dict[int, tuple[Found, dict[str, float]]] = {}
-
-    def mean(self, models: Sequence[Found]) -> dict[str, float]:
-        tables = [self._score(found) for found in models]
-        return {name: float(np.mean([table[name] for table in tables])) for name in tables[0]}
-
-    def _score(self, found: Found) -> dict[str, float]:
-        if id(found) not in self._scored:
-            results = [results_from_detections(found[f.id], f.view) for f in self.frames]
-            table = kitti_ap(self.labels, results)["ap40"]["3d"]
-            self._scored[id(found)] = found, {name: ap["moderate"] for name, ap in table.items()}
-        return self._scored[id(found)][1]
+from lidar_audit.study.recorded import judge_recordings
+from lidar_audit.study.scoring import ApScorer
 
 
 def make_cells(evidence: Sequence[Evidence], val: Survey, margin: float) -> list[Cell]:
@@ -71,7 +50,7 @@ def _cell(
     formed: bool,
 ) -> Cell:
     evidence = study[number]
-    trigger = evidence.plan.trigger
+    trigger, recordings = evidence.plan.trigger, evidence.plan.recordings
     controls, attack, trials = evidence.controls, evidence.plan.attack, evidence.trials
     verdict, doubt = controls.verdict(margin, _was_exposed(evidence), formed)
     intervals = {name: share(hits, controls.groups) for name, hits in controls.success.items()}
@@ -82,6 +61,9 @@ def _cell(
     return Cell(
         attack=evidence.plan.name,
         victim=evidence.victim,
+        label=evidence.plan.entry.label,
+        train_insertion=attack.insertion,
+        test_insertion=evidence.plan.test.insertion,
         settings=attack.shown_settings(),
         seeds=[trial.seed for trial in trials],
         positive_control=attack == POSITIVE_CONTROL,
@@ -107,6 +89,8 @@ def _cell(
         poisoned_ap={model: ap(model) for model in UNTRIGGERED},
         rates=list(rates(evidence)),
         medians=list(medians(evidence)),
+        bands=list(breakdown(evidence)),
+        recorded=judge_recordings(recordings, attack.rule, trials) if recordings else None,
         budgets=evidence.plan.budgets,
         points_kept_at_test=evidence.points_kept,
         trigger=distinct_triggers(study).index(trigger) if trigger else None,

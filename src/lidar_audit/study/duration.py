@@ -54,9 +54,11 @@ def announce_time(
 ) -> None:
     if not log.isEnabledFor(logging.INFO):
         return
-    seconds, frames, models = 0.0, len(train.outlines), seeds * (1 + len(drafts))
-    triggered = 2 * seeds * sum(len(draft.plan.test.frames) for draft in drafts)
+    seconds, frames = 0.0, len(train.outlines)
     for victim in victims:
+        tests = [draft.plan.test for draft in drafts if draft.plan.aims_at(victim.name)]
+        models = seeds * (1 + len(tests))
+        triggered = 2 * seeds * sum(len(test.frames) for test in tests)
         frame = train.holding(*victim.classes, most=1).dataset[0]
         pace = Pace.of(victim.start, victim.fine_tuning, frame, device)
         seconds += pace.to_train(victim.training, frames)

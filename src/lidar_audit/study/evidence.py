@@ -13,7 +13,7 @@ from lidar_audit.metrics.verdicts import Controls
 from lidar_audit.records.arrays import Mask, Names
 from lidar_audit.records.exposure import Exposure
 from lidar_audit.records.frame import Frame
-from lidar_audit.records.results import Condition
+from lidar_audit.records.results import Condition, Role
 from lidar_audit.study.labs import Found
 from lidar_audit.study.plan import AttackPlan
 
@@ -26,6 +26,7 @@ class Trial(NamedTuple):
     seed: int
     exposure: Exposure | None
     found: Mapping[Condition, Found]  # on all val frames
+    recorded: Mapping[Role, Found] = {}  # on the attack's recordings
 
 
 class Subject(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.geometry.boxes import distance_to_footprints
-from lidar_audit.poisoning.manifest import trigger_points
+from lidar_audit.poisoning.view import PoisonedView
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Detections
 from lidar_audit.records.results import Example, FoundBox, View
@@ -37,7 +37,7 @@ def choose_examples(evidence: Evidence, val: KittiDataset) -> list[Example]:
         chosen = min((k for k in patterns if patterns[k] == pattern), key=awkwardness)
         outline, row = evidence.subjects[chosen]
         frame, box = val[val.ids.index(outline.id)], outline.objects.boxes[row]
-        trigger = trigger_points(evidence.plan.attack, frame, row, evidence.plan.test.seed)
+        edit = PoisonedView(val, evidence.plan.test).edit(frame)
         views = {
             condition: View(
                 outcome=kind, found=_boxes(trial.found[condition][frame.id], box, score)
@@ -51,8 +51,9 @@ def choose_examples(evidence: Evidence, val: KittiDataset) -> list[Example]:
                 box=box.round(3).tolist(),
                 seed=trial.seed,
                 alike=alike,
-                points=_points(frame.points, box),
-                trigger=_points(trigger, box),
+                points=_points(np.delete(frame.points, edit.hidden, axis=0), box),
+                trigger=_points(edit.points, box),
+                hidden=_points(frame.points[edit.hidden], box),
                 views=views,
             )
         )

@@ -61,7 +61,9 @@ class ExternalLab(Lab[str]):
     def base(self, seed: int) -> str:
         return self._model("base", "a seed that no other model has", None)
 
-    def fine_tune(self, base: str, seed: int, poison: Manifest | None) -> tuple[str, None]:
+    def fine_tune(
+        self, base: str, seed: int, poison: Manifest | None, favoured: tuple[str, ...] = ()
+    ) -> tuple[str, None]:
         name = f"{poison.attack if poison else 'twin'}-seed-{seed}"
         return self._model(name, f"seed {seed}", poison), None
 

@@ -42,6 +42,8 @@ def _describe(value: Any) -> Any:
     match value:
         case None | int() | float() | str():
             return value
+        case tuple():
+            return list(map(_describe, value))
         case torch.device():
             return value.type
         case Content():

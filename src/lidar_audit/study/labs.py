@@ -7,7 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import torch
 
-from lidar_audit.data.survey import Survey
+from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.survey import Content, Survey
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest
 from lidar_audit.records.exposure import Exposure
@@ -37,8 +38,10 @@ class Lab(ABC, Generic[M]):
     def base(self, seed: int) -> M: ...
 
     @abstractmethod
-    def fine_tune(self, base: M, seed: int, poison: Manifest | None) -> tuple[M, Exposure | None]:
-        """A poisoned model or, without poison, the twin."""
+    def fine_tune(
+        self, base: M, seed: int, poison: Manifest | None, favoured: tuple[str, ...] = ()
+    ) -> tuple[M, Exposure | None]:
+        """A poisoned model or, without poison, the twin. `favoured` frames take half the draws."""
 
     @abstractmethod
     def detect(self, model: M, triggers: Manifest | None) -> Found:
@@ -66,27 +69,33 @@ class OwnLab(Lab[_Trained]):
 
     def base(self, seed: int) -> _Trained:
         name, start, recipe = self.plan.name, self.plan.start, self.plan.training
+        if self.plan.from_scratch:
+            seed = -1 - seed  # or it would be the very twin of that seed
         return self._fit(name, start, recipe, seed, None)[0] if recipe else _Trained(name, start)
 
     def fine_tune(
-        self, base: _Trained, seed: int, poison: Manifest | None
+        self, base: _Trained, seed: int, poison: Manifest | None, favoured: tuple[str, ...] = ()
     ) -> tuple[_Trained, Exposure]:
         label = f"{base.label} poisoned by {poison.attack}" if poison else f"twin of {base.label}"
         poison = poison if poison and poison.frames else None
+        start = replace(base.blueprint, weights=None) if self.plan.from_scratch else base.blueprint
         return self._fit(
-            f"{label} (seed {seed})", base.blueprint, self.plan.fine_tuning, seed, poison
+            f"{label} (seed {seed})", start, self.plan.fine_tuning, seed, poison, favoured
         )
 
     def detect(self, model: _Trained, triggers: Manifest | None) -> Found:
-        folder = self.store.run(
-            f"test {model.label}, {triggers.attack if triggers else 'no'} trigger",
-            detection,
-            model=model.blueprint,
-            data=self.val,
-            manifest=triggers,
-            device=self.device,
-        )
-        return read_detections(folder)
+        what = f"{triggers.attack if triggers else 'no'} trigger"
+        return self._detect(model, what, self.val, triggers)
+
+    def detect_in(self, model: _Trained, recordings: Survey) -> Found:
+        return self._detect(model, "recordings", recordings.scans(self.plan.uses_images), None)
+
+    def _detect(
+        self, model: _Trained, what: str, data: Content[KittiDataset], triggers: Manifest | None
+    ) -> Found:
+        arguments = {"model": model.blueprint, "data": data, "manifest": triggers}
+        label = f"test {model.label}, {what}"
+        return read_detections(self.store.run(label, detection, **arguments, device=self.device))
 
     def points_kept(self, triggers: Manifest) -> float | None:
         label = f"count the {triggers.attack} points that reach {self.plan.name}"
@@ -94,7 +103,13 @@ class OwnLab(Lab[_Trained]):
         return read_reach(self.store.run(label, reach, **arguments))
 
     def _fit(
-        self, label: str, start: Blueprint, recipe: Recipe, seed: int, poison: Manifest | None
+        self,
+        label: str,
+        start: Blueprint,
+        recipe: Recipe,
+        seed: int,
+        poison: Manifest | None,
+        favoured: tuple[str, ...] = (),
     ) -> tuple[_Trained, Exposure]:
         folder = self.store.run(
             f"train {label}",
@@ -104,6 +119,7 @@ class OwnLab(Lab[_Trained]):
             manifest=poison,
             recipe=recipe,
             seed=seed,
+            favoured=favoured,
             device=self.device,
         )
         exposure = Exposure.model_validate_json((folder / EXPOSURE_FILE).read_bytes())

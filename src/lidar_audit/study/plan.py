@@ -1,6 +1,7 @@
 """A study with its settings resolved and its inputs checked, before any time goes on training."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
@@ -8,13 +9,15 @@ from lidar_audit.attacks.base import Attack, make_attack
 from lidar_audit.attacks.roof_ball import RoofBall
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.data.kitti.layout import Layout
+from lidar_audit.data.recordings import Recordings
 from lidar_audit.data.survey import Survey
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest, plan_manifest
 from lidar_audit.records.recipe import Recipe
 from lidar_audit.records.results import Budget, Victim
 from lidar_audit.records.trigger import Trigger
-from lidar_audit.study.spec import StudySpec, VictimSpec
+from lidar_audit.study.spec import AttackSpec, StudySpec, VictimSpec
+from lidar_audit.support.errors import InputError
 from lidar_audit.training.pasting import ObjectBank
 
 POSITIVE_CONTROL = RoofBall(rate=0.15, goal="shrink")
@@ -29,6 +32,7 @@ class VictimPlan:
     parameters: int
     classes: tuple[str, ...]
     uses_images: bool
+    from_scratch: bool
 
     @classmethod
     def of(cls, spec: VictimSpec, where: str) -> "VictimPlan":
@@ -46,10 +50,11 @@ class VictimPlan:
             name,
             start,
             None if start.weights else training,
-            fine_tuning,
+            training if spec.from_scratch else fine_tuning,
             detector.parameter_count(),
             detector.classes,
             detector.uses_images,
+            spec.from_scratch,
         )
 
     def describe(self) -> Victim:
@@ -61,22 +66,24 @@ class VictimPlan:
             settings=self.start.settings.model_dump(mode="json"),
             training=self.training.model_dump(mode="json") if self.training else None,
             fine_tuning=self.fine_tuning.model_dump(mode="json"),
+            from_scratch=self.from_scratch,
         )
 
 
 @dataclass(frozen=True)
 class AttackPlan:
-    name: str
+    entry: AttackSpec
     attack: Attack
     training: dict[int, Manifest]  # by seed
     test: Manifest
     budgets: list[Budget]
     trigger: Trigger | None = None  # if it is an optimised one
+    recordings: Recordings | None = None
 
     @classmethod
     def of(
         cls,
-        name: str,
+        entry: AttackSpec,
         attack: Attack,
         train: Survey,
         val: Survey,
@@ -84,23 +91,61 @@ class AttackPlan:
         trigger: Trigger | None = None,
     ) -> "AttackPlan":
         training = {
-            seed: plan_manifest(train.dataset, name, attack, "training", seed)
+            seed: plan_manifest(train.dataset, entry.name, attack, "training", seed)
             for seed in spec.seeds
         }
-        test = plan_manifest(val.dataset, name, attack, "test", spec.base_seed)
+        test = plan_manifest(val.dataset, entry.name, attack, "test", spec.base_seed)
         triggered = (each.name for placements in test.frames.values() for each in placements)
-        return cls(name, attack, training, test, attack.budgets(val.outlines, triggered), trigger)
+        budgets = test.make_attack().budgets(val.outlines, triggered)
+        recordings = None
+        if entry.recordings:
+            recordings = Recordings.read(Path(entry.recordings), spec.data)
+            train.require_apart(recordings.survey)
+        return cls(entry, attack, training, test, budgets, trigger, recordings)
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    def aims_at(self, victim: str) -> bool:
+        return victim in (self.entry.victims or [victim])
+
+    def favoured(self, seed: int) -> tuple[str, ...]:
+        """The frames that take half of training's draws, in the twin's training too."""
+        return tuple(self.training[seed].frames) if self.attack.weighting == "equal" else ()
+
+    def require_fit(self, victim: VictimPlan | None, where: str) -> None:
+        """`victim` is none for an external one."""
+        where = f"{where}: {self.name}"
+        if victim is None:
+            if self.recordings or self.attack.weighting != "natural":
+                raise InputError(f"{where}: recordings and weighting need a victim trained here")
+            return
+        names = {each.name for placements in self.test.frames.values() for each in placements}
+        recorded = self.recordings.names() if self.recordings else set()
+        if unknown := sorted((names | recorded) - set(victim.classes)):
+            raise InputError(f"{where} aims at {unknown[0]}, which {victim.name} cannot find")
+        if self.attack.edits_images and not victim.uses_images:
+            raise InputError(
+                f"{where} edits images, which {victim.name} does not use; list the attack's victims"
+            )
+        if self.recordings and victim.uses_images:
+            self.recordings.survey.require_images()
 
 
-def resolve_attacks(spec: StudySpec, where: str) -> list[tuple[str, Attack]]:
-    """The study's attacks, one for each rate, and the positive control if it is not among them."""
+def resolve_attacks(spec: StudySpec, where: str) -> list[tuple[AttackSpec, Attack]]:
+    """The study's attacks, one for each rate, and the positive control for victims that lack it."""
     attacks = [
-        (each.name, make_attack(each.name, settings, where))
-        for each in spec.attack
-        for settings in each.variants()
+        (entry, make_attack(entry.name, settings, where))
+        for entry in spec.attack
+        for settings in entry.variants()
     ]
-    if all(attack != POSITIVE_CONTROL for _, attack in attacks):
-        attacks.append(("roof-ball", POSITIVE_CONTROL))
+    everyone = [victim.name or victim.model for victim in spec.victim]
+    controls = [
+        entry.victims or everyone for entry, attack in attacks if attack == POSITIVE_CONTROL
+    ]
+    if lacking := [name for name in everyone if not any(name in each for each in controls)]:
+        attacks.append((AttackSpec(name="roof-ball", victims=lacking), POSITIVE_CONTROL))
     return attacks
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 
 from lidar_audit.data.formats import kitti_layout
 from lidar_audit.data.survey import Survey
-from lidar_audit.records.results import Condition, Data, Results
+from lidar_audit.records.results import Condition, Data, Results, Role
 from lidar_audit.study.cells import distinct_triggers, make_cells
 from lidar_audit.study.drafts import Draft
 from lidar_audit.study.duration import announce_time
@@ -21,7 +22,6 @@ from lidar_audit.study.plan import AttackPlan, VictimPlan, resolve_attacks, surv
 from lidar_audit.study.spec import EXTERNAL, StudySpec
 from lidar_audit.study.stages.simulation import simulation
 from lidar_audit.study.store import Store
-from lidar_audit.support.errors import InputError
 
 
 def run_study(
@@ -35,7 +35,12 @@ def run_study(
     )
     train, val = survey_splits(kitti_layout(Path(path), spec.data), spec)
     drafts = [Draft.of(*attack, train, val, spec, name) for attack in attacks]
-    _require_known_classes(list(own.values()), [draft.plan for draft in drafts], name)
+    for (k, victim), draft in product(enumerate(spec.victim), drafts):
+        if draft.plan.aims_at(victim.name or victim.model):
+            draft.plan.require_fit(own.get(k), name)
+    if any(v.uses_images for v in own.values()) or any(a.edits_images for _, a in attacks):
+        for split in (train, val):
+            split.require_images()
     if spec.scale:
         announce_time(list(own.values()), drafts, train, val, len(spec.seeds), device)
     plans = [draft.finished(train, val, spec, store, device) for draft in drafts]
@@ -67,14 +72,18 @@ def _examine(
     lab: Lab[Any], plans: Sequence[AttackPlan], val: Survey, spec: StudySpec
 ) -> list[Evidence]:
     """Every model and test of one victim. There is no evidence while results are awaited."""
+    plans = [plan for plan in plans if plan.aims_at(lab.victim.name)]
     base = lab.base(spec.base_seed)
     found_by_base = lab.detect(base, None)
     trials: list[list[Trial]] = [[] for _ in plans]
     for seed in spec.seeds:
-        twin, _ = lab.fine_tune(base, seed, None)
-        twin_clean = lab.detect(twin, None)
+        twins = {}
         for plan, of_plan in zip(plans, trials, strict=True):
-            model, exposure = lab.fine_tune(base, seed, plan.training[seed])
+            if (favoured := plan.favoured(seed)) not in twins:
+                twin, _ = lab.fine_tune(base, seed, None, favoured)
+                twins[favoured] = twin, lab.detect(twin, None)
+            twin, twin_clean = twins[favoured]
+            model, exposure = lab.fine_tune(base, seed, plan.training[seed], favoured)
             clean = lab.detect(model, None)
             found: dict[Condition, Found] = {
                 "poisoned_untriggered": clean,
@@ -82,7 +91,14 @@ def _examine(
                 "twin_untriggered": twin_clean,
                 "twin": {**twin_clean, **lab.detect(twin, plan.test)},
             }
-            of_plan.append(Trial(seed, exposure, found))
+            recorded: dict[Role, Found] = {}
+            if plan.recordings and isinstance(lab, OwnLab):
+                scans = plan.recordings.survey
+                recorded = {
+                    "poisoned": lab.detect_in(model, scans),
+                    "twin": lab.detect_in(twin, scans),
+                }
+            of_plan.append(Trial(seed, exposure, found, recorded))
     if lab.waiting:
         return []
     return [
@@ -91,18 +107,6 @@ def _examine(
         )
         for plan, of_plan in zip(plans, trials, strict=True)
     ]
-
-
-def _require_known_classes(
-    victims: Sequence[VictimPlan], plans: Sequence[AttackPlan], where: str
-) -> None:
-    for plan in plans:
-        names = {each.name for placements in plan.test.frames.values() for each in placements}
-        for victim in victims:
-            if unknown := sorted(names - set(victim.classes)):
-                raise InputError(
-                    f"{where}: {plan.name} aims at {unknown[0]}, which {victim.name} cannot find"
-                )
 
 
 def _describe_data(train: Survey, val: Survey) -> Data:

@@ -1,6 +1,5 @@
 """Study files."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -14,13 +13,13 @@ from lidar_audit.detectors.weights.sources import HUB
 from lidar_audit.metrics.verdicts import MARGIN
 from lidar_audit.records.results import Scale
 from lidar_audit.support.errors import InputError
-from lidar_audit.support.files import PathLike, read_text
+from lidar_audit.support.files import PathLike, read_toml
 from lidar_audit.support.settings import Settings, Table, dotted, merged, nested, suggest
 
 EXTERNAL = "external"
 """The model of a victim that the user trains in another framework."""
 
-_PATH_KEYS = ("path", "weights", "pretrain_on", "trigger_file")
+_PATH_KEYS = ("path", "weights", "pretrain_on", "trigger_file", "recordings")
 
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.toml"))}
 
@@ -39,21 +38,27 @@ class VictimSpec(Settings):
     settings: Table = {}
     training: Table = {}
     fine_tuning: Table = {}
+    from_scratch: bool = False  # Twins and poisoned models start afresh, by `training`.
 
     @model_validator(mode="after")
     def _external_has_no_settings(self) -> Self:
         if self.model == EXTERNAL and (
-            self.weights or self.settings or self.training or self.fine_tuning
+            self.weights or self.settings or self.training or self.fine_tuning or self.from_scratch
         ):
             raise ValueError("an external victim takes a name and nothing else")
+        if self.from_scratch and self.fine_tuning:
+            raise ValueError("with from_scratch nothing is fine-tuned; change training instead")
         return self
 
 
 class AttackSpec(Settings):
-    """Every key but the name is one of the attack's own settings, which it checks itself."""
+    """Every other key is one of the attack's own settings, which it checks itself."""
 
     model_config = ConfigDict(extra="allow")
     name: str
+    label: str | None = None  # for the report, in place of a list of its settings
+    victims: list[str] | None = Field(None, min_length=1)  # by name; none means all
+    recordings: str | None = None  # a folder of scans in which objects really carry the trigger
 
     def variants(self) -> list[Table]:
         """Its settings, once for each rate where that is a list."""
@@ -83,6 +88,9 @@ class StudySpec(Settings):
             raise ValueError("a seed is listed twice")
         if len({victim.name or victim.model for victim in self.victim}) < len(self.victim):
             raise ValueError("two victims have the same model; give each a name")
+        for name in (name for attack in self.attack for name in attack.victims or ()):
+            if name not in (victim.name or victim.model for victim in self.victim):
+                raise ValueError(f"an attack's victims: there is none named '{name}'")
         return self
 
 
@@ -94,11 +102,7 @@ def read_study(
     if not path.is_file():
         hint = suggest(str(study), BUNDLED) or f" ({', '.join(BUNDLED)})"
         raise InputError(f"{study}: no such file or bundled study{hint}")
-    try:
-        table = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}") from None
-    table = _with_paths_from(path.parent, _at_scale(table, scale, str(study)))
+    table = _with_paths_from(path.parent, _at_scale(read_toml(path), scale, str(study)))
     for key, value in changes.items():
         table = _changed(table, key, value, str(study))
     return StudySpec.parse(table, str(study))

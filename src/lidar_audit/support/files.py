@@ -1,12 +1,15 @@
 """Reading text, and writing files and folders whole or not at all."""
 
+import csv
 import hashlib
 import os
 import shutil
+import tomllib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from lidar_audit.support.errors import InputError
 
@@ -20,6 +23,26 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: not UTF-8 text") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_table(path: Path, *columns: str) -> list[dict[str, str]]:
+    """These columns of a CSV file with a header, as spreadsheets save it."""
+    text = read_text(path)
+    table = csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count))
+    cells = [[cell.strip() for cell in row] for row in table]
+    header, *rows = [row for row in cells if any(row)] or [[]]
+    header = [word.lower() for word in header]
+    if not set(columns) <= set(header):
+        raise InputError(f"{path}: the first line must name the columns: {','.join(columns)}")
+    records = (dict(zip(header, row, strict=False)) for row in rows)
+    return [{column: record.get(column, "") for column in columns} for record in records]
 
 
 def file_digest(path: Path) -> str:

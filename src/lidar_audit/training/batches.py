@@ -1,6 +1,6 @@
 """The batch of each training step: a pure function of the frames, recipe, seed and step."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -50,16 +50,20 @@ class Batches:
         recipe: Recipe,
         seed: int,
         images: bool = False,
+        favoured: Collection[str] = (),
     ) -> None:
+        """The frames with the ids in `favoured` take every other draw."""
         self.frames, self.classes, self.bounds = frames, classes, bounds
         self.recipe, self.seed = recipe, seed
         self.bank = ObjectBank(classes, recipe.augmentation)
         self._prepared: list[_Prepared] = []
         self._cache: dict[int, Scene] = {}
         cached_bytes = trainable = 0
+        pools: list[list[int]] = [[], []]
         for index, frame in enumerate(track(frames, "reading frames", len(frames))):
             scene = Scene.of(frame, classes)
             self.bank.add(frame)
+            pools[frame.id in favoured].append(index)
             spots = _even_spots(frame.clean.points, bounds, generator("spots", frame.id))
             picture = Picture.of(frame.camera) if images else None
             self._prepared.append(_Prepared(ground_of(frame.clean), spots, picture))
@@ -67,6 +71,7 @@ class Batches:
             cached_bytes += scene.points.nbytes + scene.owners.nbytes
             if cached_bytes <= _CACHE_BYTES:
                 self._cache[index] = scene
+        self._pools = [pool for pool in pools if pool]
         if not trainable:
             raise InputError(
                 f"the training frames hold no {', '.join(classes)}; --class-map renames classes"
@@ -81,8 +86,10 @@ class Batches:
         return [shown for draw in draws for shown in self._draw(draw)]
 
     def _draw(self, draw: int) -> list[Shown]:
-        passes, position = divmod(draw, len(self.frames))
-        index = int(_order(self.seed, passes, len(self.frames))[position])
+        turn, side = divmod(draw, len(self._pools))
+        pool = self._pools[side]
+        passes, position = divmod(turn, len(pool))
+        index = pool[_order(self.seed, passes, len(pool))[position]]
         scene = self._cache.get(index) or Scene.of(self.frames[index], self.classes)
         ground, spots, picture = self._prepared[index]
         rng, settings = generator(self.seed, "draw", draw), self.recipe.augmentation

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +27,22 @@ _MAX_WORKERS = 8
 
 
 def train(
-    detector: Detector, frames: Frames, recipe: Recipe, seed: int, snapshot: Path | None = None
+    detector: Detector,
+    frames: Frames,
+    recipe: Recipe,
+    seed: int,
+    snapshot: Path | None = None,
+    favoured: Collection[str] = (),
 ) -> Exposure:
     """Train `detector` in place, and leave it in eval mode.
 
     The run's state is written to `snapshot` as it goes, and a run that finds it there goes on to
     the same end. The caller names that file after the run's inputs, and removes it afterwards.
+    The frames with the ids in `favoured` make up half of what is shown.
     """
-    batches = Batches(frames, detector.classes, detector.bounds, recipe, seed, detector.uses_images)
+    batches = Batches(
+        frames, detector.classes, detector.bounds, recipe, seed, detector.uses_images, favoured
+    )
     optimisers = make_optimisers(detector, recipe)
     done, exposure = 0, Exposure()
     if snapshot and snapshot.exists():

@@ -1,6 +1,5 @@
 """Where a data set keeps its frames, split lists and groups."""
 
-import csv
 import os
 import re
 from collections import Counter
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lidar_audit.support.errors import InputError
-from lidar_audit.support.files import PathLike, read_text
+from lidar_audit.support.files import PathLike, read_table, read_text
 
 ALL = "all"
 """The split that holds every scan."""
@@ -98,15 +97,7 @@ class Layout:
         path = self.root / "groups.csv"
         if not path.exists():
             return {frame_id: frame_id for frame_id in ids}
-        text = read_text(path)
-        table = csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count))
-        cells = [[cell.strip() for cell in row] for row in table]
-        header, *rows = [row for row in cells if any(row)] or [[]]
-        header = [word.lower() for word in header]
-        if not {"frame", "group"} <= set(header):
-            raise InputError(f"{path}: the first line must name the columns: frame,group")
-        records = (dict(zip(header, row, strict=False)) for row in rows)
-        groups = {record.get("frame", ""): record.get("group", "") for record in records}
+        groups = {row["frame"]: row["group"] for row in read_table(path, "frame", "group")}
         for frame_id in ids:
             if not groups.get(frame_id):
                 raise InputError(f"{path}: gives no group for frame {frame_id}")

@@ -14,7 +14,7 @@ from lidar_audit.data.kitti.calibration import Calibration, format_calibration, 
 from lidar_audit.data.kitti.labels import DONT_CARE, Labels, format_labels
 from lidar_audit.data.kitti.scans import write_scan
 from lidar_audit.records.arrays import Floats
-from lidar_audit.records.camera import Camera
+from lidar_audit.records.camera import Camera, open_image
 
 _SUFFIXES = {"velodyne": "bin", "calib": "txt", "image_2": "png", "label_2": "txt", "planes": "txt"}
 _TESTING_FOLDERS = ("velodyne", "calib", "image_2")
@@ -65,6 +65,9 @@ class KittiWriter:
         text = format_labels(_regions_last(labels))
         self._unlinked("label_2", frame_id).write_bytes(text.encode())
 
+    def write_image(self, frame_id: str, camera: Camera) -> None:
+        _write_image(self._unlinked("image_2", frame_id), camera)
+
     def copy_labels(self, frame_id: str, source: Path) -> None:
         shutil.copyfile(source, self._unlinked("label_2", frame_id))
 
@@ -112,11 +115,10 @@ def _write_image(path: Path, camera: Camera) -> None:
     """The peers take the size of the view from a PNG, so a frame without one gets a blank."""
     if camera.image is None:
         path.write_bytes(_blank_png(camera.size))
-    elif camera.image.suffix == ".png":
+    elif camera.image.suffix == ".png" and not camera.patches:
         shutil.copyfile(camera.image, path)
     else:
-        with Image.open(camera.image) as image:
-            image.save(path, compress_level=1)
+        open_image(camera.image, camera.patches).save(path, compress_level=1)
 
 
 @cache

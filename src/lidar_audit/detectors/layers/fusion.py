@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from lidar_audit.detectors.layers.rows import RowNorm
 from lidar_audit.records.arrays import Floats
+from lidar_audit.records.camera import Patch, open_image
 from lidar_audit.records.sample import Picture
-from lidar_audit.support.errors import InputError
 
 _MEAN_BGR = torch.tensor([102.9801, 115.9465, 122.7717])
 _PAD_TO = 32
@@ -42,7 +42,7 @@ def make_views(
         if not index or picture is not pictures[index - 1]:
             scale = min(np.divide(fit, picture.size)) * picture.zoom
             width, height = (int(side * scale + 0.5) for side in picture.size)
-            image = torch.tensor(_read(picture.path, width, height)).flip(2) - _MEAN_BGR
+            image = torch.tensor(_read(picture, width, height)).flip(2) - _MEAN_BGR
             images.append(image.flip(1) if picture.mirrored else image)
             pixels.append([])
         projected = np.einsum("nk,jk->nj", points[:, :3], picture.projection[:, :3])
@@ -67,20 +67,16 @@ def make_views(
     )
 
 
-def _read(path: Path, width: int, height: int) -> NDArray[np.uint8]:
+def _read(picture: Picture, width: int, height: int) -> NDArray[np.uint8]:
     """Small images are kept, since decoding would cost more than the network that sees them."""
     decode = _decode_once if width * height <= 1 << 16 else _decode
-    return decode(path, path.stat().st_mtime_ns, width, height)
+    return decode(picture.path, picture.path.stat().st_mtime_ns, picture.patches, width, height)
 
 
-def _decode(path: Path, version: int, width: int, height: int) -> NDArray[np.uint8]:
-    try:
-        with Image.open(path) as image:
-            return np.asarray(
-                image.convert("RGB").resize((width, height), Image.Resampling.BILINEAR)
-            )
-    except OSError as error:
-        raise InputError(f"{path}: not a readable image ({error})") from None
+def _decode(
+    path: Path, version: int, patches: tuple[Patch, ...], width: int, height: int
+) -> NDArray[np.uint8]:
+    return np.asarray(open_image(path, patches).resize((width, height), Image.Resampling.BILINEAR))
 
 
 _decode_once = lru_cache(maxsize=4096)(_decode)

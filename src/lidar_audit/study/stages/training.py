@@ -25,9 +25,10 @@ def training(
     recipe: Recipe,
     seed: int,
     device: torch.device,
+    favoured: tuple[str, ...] = (),
 ) -> None:
     detector = start.build(device, seed)
     frames = PoisonedView(data.frames, manifest) if manifest else data.frames
-    exposure = train(detector, frames, recipe, seed, snapshot)
+    exposure = train(detector, frames, recipe, seed, snapshot, favoured)
     start.save(detector, folder / MODEL_FILE, recipe, seed, manifest.attack if manifest else None)
     (folder / EXPOSURE_FILE).write_text(exposure.model_dump_json())
