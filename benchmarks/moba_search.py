@@ -56,7 +56,7 @@ def outcomes(detector, frames: KittiDataset, attack) -> dict[str, dict[str, floa
     return {
         "cars": len(kinds["none"]),
         **{
-            kind: {name: round(np.mean(each == kind), 4) for name, each in kinds.items()}
+            kind: {name: round(float(np.mean(each == kind)), 4) for name, each in kinds.items()}
             for kind in (attack.rule.success, "disappeared")
         },
     }

@@ -189,3 +189,9 @@ def test_the_bundled_studies_resolve_at_both_scales(study, scale, suffix):
     *attacks, (_, control) = resolve_attacks(spec, study)
     assert {a.for_purpose("test", study).insertion for _, a in attacks} == {"raycast"}
     assert control.insertion == "append"
+
+
+def test_a_study_can_be_narrowed_to_some_victims():
+    spec = read_study("moba", {"data.path": "kitti", "victims": ["second"]})
+    assert [victim.name for victim in spec.victim] == ["second"]
+    assert {attack.name for attack in spec.attack} == {"moba", "badlidet-plate", "roof-ball-plate"}

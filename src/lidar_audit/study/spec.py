@@ -79,6 +79,7 @@ class StudySpec(Settings):
     data: DataSpec = DataSpec()
     victim: list[VictimSpec] = Field(min_length=1)
     attack: list[AttackSpec] = Field(min_length=1)
+    victims: list[str] | None = Field(None, min_length=1)  # run only these, by name
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -88,10 +89,18 @@ class StudySpec(Settings):
             raise ValueError("a seed is listed twice")
         if len({victim.name or victim.model for victim in self.victim}) < len(self.victim):
             raise ValueError("two victims have the same model; give each a name")
-        for name in (name for attack in self.attack for name in attack.victims or ()):
-            if name not in (victim.name or victim.model for victim in self.victim):
-                raise ValueError(f"an attack's victims: there is none named '{name}'")
+        for part in (self, *self.attack):
+            if unknown := set(part.victims or ()) - {v.name or v.model for v in self.victim}:
+                raise ValueError(f"victims: there is none named '{min(unknown)}'")
         return self
+
+    def narrowed(self) -> Self:
+        """With only the victims that `victims` names, and the attacks on them."""
+        if not (names := self.victims):
+            return self
+        victims = [victim for victim in self.victim if (victim.name or victim.model) in names]
+        attacks = [attack for attack in self.attack if set(attack.victims or names) & set(names)]
+        return self.model_copy(update={"victim": victims, "attack": attacks})
 
 
 def read_study(
@@ -105,7 +114,7 @@ def read_study(
     table = _with_paths_from(path.parent, _at_scale(read_toml(path), scale, str(study)))
     for key, value in changes.items():
         table = _changed(table, key, value, str(study))
-    return StudySpec.parse(table, str(study))
+    return StudySpec.parse(table, str(study)).narrowed()
 
 
 def _at_scale(table: Table, scale: Scale | None, where: str) -> Table:
