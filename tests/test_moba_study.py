@@ -169,6 +169,8 @@ def test_badfusion_paints_the_densest_part_of_a_car_and_adds_no_point(
     crowds = (np.abs(places[:, None] - places) <= 7.5).all(axis=2).sum(axis=1)
     assert np.sum(frame.tampering.owners == row) == pytest.approx(crowds.max(), rel=0.2)
 
+    assert not any(f.camera.patches for f in poisoned(train_split, "badfusion", insertion="none"))
+
     painted, plain = (np.asarray(Picture.of(each.camera).open()) for each in (frame, frame.clean))
     assert (painted[patch.top : patch.bottom, patch.left : patch.right] == (255, 0, 0)).all()
     assert 225 <= (painted != plain).any(axis=2).sum() <= 225 * len(frame.camera.patches)

@@ -35,7 +35,8 @@ class PoisonedView:
     def poison(self, frame: Frame) -> Frame:
         if not (rows := self.rows(frame)):
             return frame
-        patches = {row: each for row in rows if (each := self.attack.image_patch(frame, row))}
+        shown = [] if self.attack.insertion == "none" else rows
+        patches = {row: each for row in shown if (each := self.attack.image_patch(frame, row))}
         owners = np.full(len(frame.points), -1)
         for row, patch in patches.items():
             owners[_carrying(patch, frame, row)] = row
