@@ -151,7 +151,7 @@ def test_a_papers_study_has_two_scales(study, scale, suffix):
     spec = read_study(study, {"data.path": "kitti"}, scale)
     assert spec.scale == (scale or "paper")
     assert all(VictimPlan.of(v, study).start.name == v.name + suffix for v in spec.victim)
-    attacks = [attack for name, attack in resolve_attacks(spec, study) if name == "mirage"]
+    attacks = [attack for entry, attack in resolve_attacks(spec, study) if entry.name == "mirage"]
     assert {attack.surrogate.model for attack in attacks} == {"3dssd" + suffix}
 
 
