@@ -63,7 +63,7 @@ def test_demo_and_report(cli, tmp_path):
     small = ["data.simulate=21", "victim.training.steps=1", "victim.fine_tuning.steps=1"]
     result = cli("demo", "--out", tmp_path, "--json", *(f"--set={change}" for change in small))
     attacks = [cell["attack"] for cell in json.loads(result.stdout)["cells"]]
-    assert attacks == ["random-sphere", "moba", "roof-ball"] and "simulate" in result.stderr
+    assert attacks == ["mirage", "random-sphere", "moba", "roof-ball"] and "simulate" in result.stderr
     page = (tmp_path / "report.html").read_bytes()
     (tmp_path / "report.html").unlink()
     shutil.rmtree(tmp_path / "store")
