@@ -31,7 +31,14 @@ def test_heavy_libraries_load_only_when_needed(code, heavy):
 
 def test_list(cli):
     listed = json.loads(cli("list", "--json").stdout)
-    assert set(listed["attacks"]) == {"random-sphere", "moba", "roof-ball"}
+    assert set(listed["attacks"]) >= {
+        "mirage",
+        "random-sphere",
+        "moba",
+        "roof-ball",
+        "badlidet",
+        "badfusion",
+    }
     assert "pointpillars-small" in cli("list").stdout and "quick" in listed["studies"]
 
 
@@ -63,7 +70,9 @@ def test_demo_and_report(cli, tmp_path):
     small = ["data.simulate=21", "victim.training.steps=1", "victim.fine_tuning.steps=1"]
     result = cli("demo", "--out", tmp_path, "--json", *(f"--set={change}" for change in small))
     attacks = [cell["attack"] for cell in json.loads(result.stdout)["cells"]]
-    assert attacks == ["mirage", "random-sphere", "moba", "roof-ball"] and "simulate" in result.stderr
+    assert (
+        attacks == ["mirage", "random-sphere", "moba", "roof-ball"] and "simulate" in result.stderr
+    )
     page = (tmp_path / "report.html").read_bytes()
     (tmp_path / "report.html").unlink()
     shutil.rmtree(tmp_path / "store")
