@@ -89,8 +89,8 @@ class StudySpec(Settings):
             raise ValueError("a seed is listed twice")
         if len({victim.name or victim.model for victim in self.victim}) < len(self.victim):
             raise ValueError("two victims have the same model; give each a name")
-        for part in (self, *self.attack):
-            if unknown := set(part.victims or ()) - {v.name or v.model for v in self.victim}:
+        for names in (self.victims, *(attack.victims for attack in self.attack)):
+            if unknown := set(names or ()) - {v.name or v.model for v in self.victim}:
                 raise ValueError(f"victims: there is none named '{min(unknown)}'")
         return self
 
