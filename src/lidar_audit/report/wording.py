@@ -114,7 +114,7 @@ def gain_over_random(cell: Cell) -> str:
         f"Against the random start on the same objects, optimising changes success by "
         f"{points(poisoned.value)} points in the poisoned model ({interval(poisoned)}), and by "
         f"{points(twin.value)} in the twin ({interval(twin)})."
-    )
+    ) + " With one seed, these intervals leave out the noise of training." * cell.provisional
 
 
 def origin(made: Origin) -> str:
