@@ -122,7 +122,7 @@ def plot(records: list[dict]):
             axes.annotate(number, place, xytext=(4, 4), textcoords="offset points", size=8)
     axes.set(xscale="log", xlabel="trigger exposures", ylim=(-5, 100))
     axes.set_ylabel("cars shrunk with the patch, less without (points)")
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False, loc="lower right")
     return figure
 
 
