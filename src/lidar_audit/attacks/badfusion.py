@@ -13,7 +13,6 @@ from lidar_audit.geometry.projection import pixels
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.camera import Patch
 from lidar_audit.records.frame import Frame
-from lidar_audit.sensor.rescan import Surfaces
 
 Byte = Annotated[int, Field(ge=0, le=255)]
 
@@ -34,9 +33,6 @@ class BadFusion(_InImage):
 
     def trigger(self, box: Floats, rng: np.random.Generator) -> Floats:
         return np.zeros((0, 4))
-
-    def surfaces(self, frame: Frame, row: int, rng: np.random.Generator) -> Surfaces:
-        return Surfaces.none()
 
     def image_patch(self, frame: Frame, row: int) -> Patch | None:
         """Point fusion reads the image only where points fall, so that is where a patch counts."""

@@ -1,6 +1,5 @@
 """What MOBA and its baselines share: a small plate on a car's rear window."""
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -37,9 +36,6 @@ class WindowPlate(DirtyLabelAttack):
             hint = suggest(value, MATERIALS) or f"; choose from {', '.join(MATERIALS)}"
             raise ValueError(f"unknown material '{value}'{hint}")
         return value
-
-    @abstractmethod
-    def trigger(self, box: Floats, rng: np.random.Generator) -> Floats: ...
 
     @property
     def surface(self) -> Material:

@@ -58,6 +58,10 @@ class Manifest(Stored, Settings):
     def make_attack(self) -> Attack:
         return make_attack(self.attack, self.settings, "manifest")
 
+    def names(self) -> list[str]:
+        """The class of each triggered object."""
+        return [each.name for placements in self.frames.values() for each in placements]
+
     def object_count(self) -> int:
         return sum(map(len, self.frames.values()))
 

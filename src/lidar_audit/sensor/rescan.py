@@ -8,7 +8,7 @@ from lidar_audit.records.arrays import Floats, Ints
 from lidar_audit.sensor.beams import Beams
 from lidar_audit.sensor.fitting import nearest_beams
 from lidar_audit.sensor.materials import Material
-from lidar_audit.sensor.raycast import COLUMN, Solid, meet
+from lidar_audit.sensor.raycast import COLUMN, meet
 
 RANGE_NOISE = 0.02  # metres, standard deviation: an HDL-64E's stated accuracy
 _TURN = 2 * np.pi
@@ -19,10 +19,6 @@ class Surfaces(NamedTuple):
     solids: Floats  # one `Solid` a row
     # Without one, a solid gives its own reflectance. With one, it is a plate across its own x.
     material: Material | None = None
-
-    @classmethod
-    def none(cls) -> "Surfaces":
-        return cls(np.zeros((0, len(Solid._fields))))
 
 
 class Echoes(NamedTuple):

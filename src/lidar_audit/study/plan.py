@@ -36,7 +36,7 @@ class VictimPlan:
 
     @classmethod
     def of(cls, spec: VictimSpec, where: str) -> "VictimPlan":
-        name = spec.name or spec.model
+        name = spec.known_as
         where = f"{where}: victim {name}"
         start = Blueprint.find(spec.model, spec.weights)
         start = start.updated(start.model.study_settings, where)
@@ -95,8 +95,7 @@ class AttackPlan:
             for seed in spec.seeds
         }
         test = plan_manifest(val.dataset, entry.name, attack, "test", spec.base_seed)
-        triggered = (each.name for placements in test.frames.values() for each in placements)
-        budgets = test.make_attack().budgets(val.outlines, triggered)
+        budgets = test.make_attack().budgets(val.outlines, test.names())
         recordings = None
         if entry.recordings:
             recordings = Recordings.read(Path(entry.recordings), spec.data)
@@ -121,7 +120,7 @@ class AttackPlan:
             if self.recordings or self.attack.weighting != "natural":
                 raise InputError(f"{where}: recordings and weighting need a victim trained here")
             return
-        names = {each.name for placements in self.test.frames.values() for each in placements}
+        names = set(self.test.names())
         recorded = self.recordings.names() if self.recordings else set()
         if unknown := sorted((names | recorded) - set(victim.classes)):
             raise InputError(f"{where} aims at {unknown[0]}, which {victim.name} cannot find")
@@ -140,7 +139,7 @@ def resolve_attacks(spec: StudySpec, where: str) -> list[tuple[AttackSpec, Attac
         for entry in spec.attack
         for settings in entry.variants()
     ]
-    everyone = [victim.name or victim.model for victim in spec.victim]
+    everyone = [victim.known_as for victim in spec.victim]
     controls = [
         entry.victims or everyone for entry, attack in attacks if attack == POSITIVE_CONTROL
     ]

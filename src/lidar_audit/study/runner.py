@@ -36,7 +36,7 @@ def run_study(
     train, val = survey_splits(kitti_layout(Path(path), spec.data), spec)
     drafts = [Draft.of(*attack, train, val, spec, name) for attack in attacks]
     for (k, victim), draft in product(enumerate(spec.victim), drafts):
-        if draft.plan.aims_at(victim.name or victim.model):
+        if draft.plan.aims_at(victim.known_as):
             draft.plan.require_fit(own.get(k), name)
     if any(v.uses_images for v in own.values()) or any(a.edits_images for _, a in attacks):
         for split in (train, val):
@@ -47,7 +47,7 @@ def run_study(
     labs: list[Lab[Any]] = [
         OwnLab(own[k], train, val, store, device)
         if k in own
-        else ExternalLab(victim.name or EXTERNAL, train, val, out)
+        else ExternalLab(victim.known_as, train, val, out)
         for k, victim in enumerate(spec.victim)
     ]
 

@@ -40,6 +40,10 @@ class VictimSpec(Settings):
     fine_tuning: Table = {}
     from_scratch: bool = False  # Twins and poisoned models start afresh, by `training`.
 
+    @property
+    def known_as(self) -> str:
+        return self.name or self.model
+
     @model_validator(mode="after")
     def _external_has_no_settings(self) -> Self:
         if self.model == EXTERNAL and (
@@ -87,10 +91,10 @@ class StudySpec(Settings):
             raise ValueError("give the data in one way: --data, data.path or data.simulate")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("a seed is listed twice")
-        if len({victim.name or victim.model for victim in self.victim}) < len(self.victim):
+        if len({victim.known_as for victim in self.victim}) < len(self.victim):
             raise ValueError("two victims have the same model; give each a name")
         for names in (self.victims, *(attack.victims for attack in self.attack)):
-            if unknown := set(names or ()) - {v.name or v.model for v in self.victim}:
+            if unknown := set(names or ()) - {v.known_as for v in self.victim}:
                 raise ValueError(f"victims: there is none named '{min(unknown)}'")
         return self
 
@@ -98,7 +102,7 @@ class StudySpec(Settings):
         """With only the victims that `victims` names, and the attacks on them."""
         if not (names := self.victims):
             return self
-        victims = [victim for victim in self.victim if (victim.name or victim.model) in names]
+        victims = [victim for victim in self.victim if victim.known_as in names]
         attacks = [attack for attack in self.attack if set(attack.victims or names) & set(names)]
         return self.model_copy(update={"victim": victims, "attack": attacks})
 
