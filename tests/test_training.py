@@ -195,6 +195,17 @@ def test_frames_taken_one_at_a_time_give_the_mean_gradient(train_split):
     torch.testing.assert_close(model.head.regress.weight.grad, plain.head.regress.weight.grad)
 
 
+@pytest.mark.parametrize("model", ["pointpillars-small", "voxelnet-small", "mvxnet-small"])
+def test_bfloat16_gives_nearly_the_float32_gradient(scenes, model):
+    gradients = []
+    for precision in ("float32", "bfloat16"):
+        detector = lidar_audit.load_detector(model, device="cpu")
+        frames = [lidar_audit.open_dataset(scenes, "train")[0]]
+        loop.train(detector, frames, recipe(steps=1, frames_per_step=1, precision=precision), 0)
+        gradients.append(torch.cat([p.grad.flatten() for p in detector.parameters()]))
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.98 and not torch.equal(*gradients)
+
+
 def test_changes_to_a_recipe_are_not_overridden_by_what_it_had():
     changed = SMALL.fine_tuning.updated({"passes": 20, "augmentation": {"paste": {}}}, "test")
     assert (changed.step_count(1000), changed.augmentation.paste) == (5000, {})

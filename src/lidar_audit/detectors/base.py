@@ -52,6 +52,7 @@ class Detector(nn.Module, ABC):
     classes: tuple[str, ...]
     bounds: Bounds = (0, -40, -3, 70.4, 40, 1)
     uses_images = False
+    mixed_precision = False  # as the training recipe asks
 
     @abstractmethod
     def losses(self, samples: Sequence[Sample]) -> Losses:
@@ -68,6 +69,12 @@ class Detector(nn.Module, ABC):
     def hidden_weights(self) -> list[Tensor]:
         """The matrices that Muon updates: by default, the kernels of spatial convolutions."""
         return [weight for weight in self.parameters() if math.prod(weight.shape[2:]) > 1]
+
+    def low_precision(self) -> torch.autocast:
+        """Encloses layers that may train in bfloat16. Coordinates and losses must stay outside."""
+        return torch.autocast(
+            self.device.type, torch.bfloat16, self.mixed_precision and self.training
+        )
 
     def detect(self, scans: Iterable[ArrayLike | Frame]) -> list[Detections]:
         """Find objects in each frame, or `(N, 4)` array of x, y, z in metres and reflectance.

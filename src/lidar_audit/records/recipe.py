@@ -53,6 +53,7 @@ class Recipe(Settings):
     steps: int | None = Field(None, ge=1)  # overrides `passes`
     frames_per_step: int = Field(6, ge=1)
     frames_at_once: int | None = Field(None, ge=1)  # fewer save memory; gradients add up
+    precision: Literal["float32", "bfloat16"] = "float32"  # of the dense convolutions
     sampling: Literal["frames", "windows"] = "frames"
     windows: Windows = Windows()
     augmentation: Augmentation = Augmentation()

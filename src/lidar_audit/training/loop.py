@@ -50,6 +50,7 @@ def train(
         log.info("  resuming after step %d of %d", done, len(batches))
 
     detector.train()
+    detector.mixed_precision = recipe.precision == "bfloat16"
     steps, saved = range(done, len(batches)), time.monotonic()
     loaded = track(_load(batches, steps, detector.device), "training steps", len(steps))
     for step, batch in enumerate(loaded, done):

@@ -7,12 +7,11 @@ from typing import Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
-from torch import Tensor
 
 from lidar_audit.detectors.base import Bounds, Detector, Losses, check_bounds
 from lidar_audit.detectors.layers.anchor_head import AnchorHead, HeadSettings
 from lidar_audit.detectors.layers.anchors import AnchorGrid
-from lidar_audit.detectors.layers.bev import BevFeatures, BevNetwork, Block, Columns
+from lidar_audit.detectors.layers.bev import BevFeatures, BevNetwork, Block, Canvas
 from lidar_audit.detectors.layers.voxel_batch import PointFeatures, VoxelBatch, group_points
 from lidar_audit.geometry.voxels import Grid
 from lidar_audit.records.arrays import Mask
@@ -61,8 +60,8 @@ class AnchorDetector(Detector):
         [self.anchors] = self._anchor_grids([self.grid])
 
     @abstractmethod
-    def encode(self, voxels: VoxelBatch, samples: Sequence[Sample]) -> Columns | Tensor:
-        """The bird's-eye map: its occupied columns, or all of it as `(scans, H, W, C)`."""
+    def encode(self, voxels: VoxelBatch, samples: Sequence[Sample]) -> Canvas:
+        """The bird's-eye map."""
 
     def losses(self, samples: Sequence[Sample]) -> Losses:
         grids = [self._voxel_grid(sample.window) for sample in samples]
@@ -81,7 +80,9 @@ class AnchorDetector(Detector):
     ) -> tuple[BevFeatures, list[Mask]]:
         """The head's input, and the points of each sample that went into it."""
         voxels = self.voxels(samples, grids)
-        return self.network(self.encode(voxels, samples)), voxels.kept
+        canvas = self.encode(voxels, samples)
+        with self.low_precision():
+            return self.network(canvas), voxels.kept
 
     def voxels(self, samples: Sequence[Sample], grids: Sequence[Grid]) -> VoxelBatch:
         settings, scans = self.settings, [sample.points for sample in samples]

@@ -40,6 +40,14 @@ class Columns(NamedTuple):
         canvas.index_copy_(0, torch.from_numpy(self.cells).to(canvas.device), self.features)
         return canvas.unflatten(0, self.shape)
 
+    def indexed(self) -> IndexedMap:
+        """Of one scan."""
+        return IndexedMap.scatter(self.features, self.cells, *self.shape[1:])
+
+
+Canvas = Columns | IndexedMap | Tensor
+"""A tensor holds all cells, as `(scans, H, W, C)`."""
+
 
 class Level(NamedTuple):
     """One block's part of the output, at the first block's resolution."""
@@ -102,14 +110,17 @@ class BevNetwork(nn.Module):
             upsample = nn.ConvTranspose2d(channels, block.neck_channels, *kernel, bias=False)
             self.neck.append(nn.Sequential(*unit(upsample)))
 
-    def forward(self, canvas: Columns | Tensor) -> BevFeatures:
+    def forward(self, canvas: Canvas) -> BevFeatures:
+        if isinstance(canvas, Columns):
+            indexed = self.takes_indexed(canvas.features, canvas.shape[0])
+            canvas = canvas.indexed() if indexed else canvas.dense()
         if isinstance(canvas, Tensor):
             return self.forward_dense(canvas)
-        features, cells, (scans, height, width) = canvas
+        return self.forward_indexed(canvas)
+
+    def takes_indexed(self, features: Tensor, scans: int) -> bool:
         inference = not (self.training or torch.is_grad_enabled())
-        if inference and self.indexable and features.is_cpu and scans == 1:
-            return self.forward_indexed(IndexedMap.scatter(features, cells, height, width))
-        return self.forward_dense(canvas.dense())
+        return inference and self.indexable and features.is_cpu and scans == 1
 
     def forward_dense(self, canvas: Tensor) -> BevFeatures:
         """`canvas` is `(scans, H, W, C)`."""
@@ -118,7 +129,8 @@ class BevNetwork(nn.Module):
             maps = maps.contiguous()
         for block, neck in zip(self.blocks, self.neck, strict=True):
             maps = block(maps)
-            levels.append(Level(neck(maps).permute(0, 2, 3, 1).flatten(0, 2)))
+            rows = neck(maps).permute(0, 2, 3, 1).flatten(0, 2)
+            levels.append(Level(rows.to(next(neck.parameters()).dtype)))
         return BevFeatures(levels)
 
     def forward_indexed(self, canvas: IndexedMap) -> BevFeatures:

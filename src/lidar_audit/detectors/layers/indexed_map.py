@@ -32,9 +32,30 @@ class IndexedMap(NamedTuple):
 
     def convolve(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> "IndexedMap":
         """A 3 x 3 convolution with padding 1, batch norm in eval mode, and ReLU."""
-        index, taps = _neighbourhoods(self.of_cell, conv.stride[0])
         scale, shift = _as_affine(norm)
         weight = conv.weight.permute(0, 2, 3, 1).flatten(1) * scale[:, None]
+        return self._filtered(weight, shift, conv.stride[0])
+
+    def convolve_volume(self, conv: nn.Conv3d, norm: nn.BatchNorm3d) -> "IndexedMap":
+        """The same in 3D, where a row holds a column's layers one after another."""
+        scale, shift = _as_affine(norm)
+        padding = (int(conv.padding[0]),) * 2
+        layers = torch.eye(self.rows.shape[1] // conv.in_channels)
+        # Which layer each tap of the kernel reads, for each layer of the output.
+        reads = nn.functional.pad(layers, padding).unfold(1, 3, conv.stride[0])
+        weight = torch.einsum("lmz,oczyx,o->moyxlc", reads, conv.weight, scale)
+        return self._filtered(weight.flatten(2).flatten(0, 1), shift.repeat(len(weight)), 1)
+
+    def normalised(self, norm: nn.BatchNorm3d) -> "IndexedMap":
+        """Batch norm in eval mode and ReLU, on each layer of a column."""
+        scale, shift = _as_affine(norm)
+        rows = torch.addcmul(shift, self.rows.unflatten(1, (-1, len(scale))), scale).relu_()
+        rows[_PADDING] = 0
+        return IndexedMap(rows.flatten(1), self.of_cell)
+
+    def _filtered(self, weight: Tensor, shift: Tensor, stride: int) -> "IndexedMap":
+        """`weight` is `(out, 9 * C)`."""
+        index, taps = _neighbourhoods(self.of_cell, stride)
         rows = self.rows.new_empty(len(taps), len(weight))
         step = max(_CHUNK // weight.shape[1], 512)
         for part, out in zip(torch.from_numpy(taps).split(step), rows.split(step), strict=True):
@@ -54,7 +75,7 @@ class IndexedMap(NamedTuple):
         return IndexedMap(rows.view(-1, len(scale)), index.reshape(height * stride, width * stride))
 
 
-def _as_affine(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
+def _as_affine(norm: nn.BatchNorm2d | nn.BatchNorm3d) -> tuple[Tensor, Tensor]:
     assert norm.running_mean is not None and norm.running_var is not None
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     return scale, norm.bias - norm.running_mean * scale

@@ -53,7 +53,9 @@ class MvxNet(AnchorDetector):
         features, of_point = (torch.from_numpy(array).to(self.device) for array in voxels[:2])
         count = len(voxels.counts)
         rows = self.encoder(features, of_point, count)
-        rows = self.fusion(self.image(views.images), views.places, rows)
+        with self.low_precision():
+            pyramid = self.image(views.images)
+        rows = self.fusion([level.to(rows.dtype) for level in pyramid], views.places, rows)
         return self.sparse(group_max(rows, of_point, count), voxels)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,9 +17,10 @@ from lidar_audit.detectors.layers.anchor_detector import (
     AnchorDetectorSettings,
 )
 from lidar_audit.detectors.layers.anchor_head import HeadSettings
-from lidar_audit.detectors.layers.bev import Block
+from lidar_audit.detectors.layers.bev import Block, Canvas, Columns
+from lidar_audit.detectors.layers.indexed_map import IndexedMap
 from lidar_audit.detectors.layers.rows import group_max
-from lidar_audit.detectors.layers.sparse import Kernel, Rules, SparseConv, reached_sites
+from lidar_audit.detectors.layers.sparse import Kernel, Rules, Sites, SparseConv, reached_sites
 from lidar_audit.detectors.layers.sparse_backbone import sorted_sites
 from lidar_audit.detectors.layers.voxel_batch import VoxelBatch
 from lidar_audit.detectors.layers.voxel_encoders import PointEncoder
@@ -73,17 +74,35 @@ class VoxelNet(AnchorDetector):
         kept = [mask[np.argsort(k)] for mask, k in zip(voxels.kept, orders, strict=True)]
         return voxels._replace(kept=kept)
 
-    def encode(self, voxels: VoxelBatch, samples: Sequence[Sample]) -> Tensor:
+    def encode(self, voxels: VoxelBatch, samples: Sequence[Sample]) -> Canvas:
         features, of_point = (torch.from_numpy(array).to(self.device) for array in voxels[:2])
         count = len(voxels.counts)
         rows = group_max(self.encoder(features[:, : self.inputs], of_point, count), of_point, count)
         rows, source = sorted_sites(rows, voxels, self.settings.depth)
         sites = reached_sites(source, _HALVING)
         rows = self.entry(rows, Rules.between(source, sites, _HALVING, self.device))
+        if self.network.takes_indexed(rows, sites.shape[0]):
+            return self._middle_indexed(rows, sites)
         volume = rows.new_zeros(int(np.prod(sites.shape)), rows.shape[1])
         volume.index_copy_(0, torch.from_numpy(sites.keys).to(self.device), rows)
-        volume = self.middle(volume.unflatten(0, sites.shape).permute(0, 4, 1, 2, 3))
+        with self.low_precision():
+            volume = self.middle(volume.unflatten(0, sites.shape).permute(0, 4, 1, 2, 3))
         return volume.permute(0, 3, 4, 1, 2).flatten(3)
+
+    def _middle_indexed(self, rows: Tensor, sites: Sites) -> IndexedMap:
+        """The dense result for one scan, computed only near its voxels."""
+        _, depth, height, width = sites.shape
+        layer, cell = np.divmod(sites.keys, height * width)
+        cells, column = np.unique(cell, return_inverse=True)
+        columns = rows.new_zeros(len(cells), depth, rows.shape[1])
+        columns[torch.from_numpy(column), torch.from_numpy(layer)] = rows
+        canvas = Columns(columns.flatten(1), cells, (1, height, width)).indexed()
+        layers: list[Any] = list(self.middle)
+        canvas = canvas.normalised(layers[0])
+        for conv, norm in zip(layers[2::3], layers[3::3], strict=True):
+            canvas = canvas.convolve_volume(conv, norm)
+        by_channel = canvas.rows.unflatten(1, (-1, rows.shape[1])).transpose(1, 2)
+        return canvas._replace(rows=by_channel.flatten(1))
 
 
 _TRAINING = Recipe(
