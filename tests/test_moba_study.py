@@ -41,6 +41,7 @@ recordings = "road test"
 [[attack]]
 name = "moba"
 at_test = { insertion = "raycast", material = "copper" }
+seeds = [0, 4]
 
 [[attack]]
 name = "moba"
@@ -74,8 +75,11 @@ def test_a_study_with_test_insertion_weighting_and_recordings(scenes, recordings
         "train pillars": 1,
         "train twin of pillars (seed 0)": 2,  # one for each weighting
         "train pillars poisoned by moba (seed 0)": 2,  # The first two cells share theirs.
+        "train twin of pillars (seed 4)": 1,
+        "train pillars poisoned by moba (seed 4)": 1,
         "train pillars poisoned by roof-ball (seed 0)": 1,
     }
+    assert [cell.seeds for cell in results.cells] == [[0], [0, 4], [0], [0]]
     first, _, bare, _ = results.cells
     assert (first.train_insertion, first.test_insertion) == ("append", "raycast")
     assert (bare.exposures, bare.test_insertion) == (0, "append")
@@ -191,6 +195,18 @@ def test_the_bundled_studies_resolve_at_both_scales(study, scale, suffix):
     *attacks, (_, control) = resolve_attacks(spec, study)
     assert {a.for_purpose("test", study).insertion for _, a in attacks} == {"raycast"}
     assert control.insertion == "append"
+
+
+def test_a_study_can_be_narrowed_to_some_attacks():
+    chosen = {"data.path": "kitti", "attacks": ["badfusion-plate", "without the angle model"]}
+    assert [attack.name for attack in read_study("moba", chosen).attack] == [
+        "moba",
+        "badfusion-plate",
+    ]
+    with pytest.raises(InputError, match="none of the chosen attacks"):
+        read_study("moba", chosen | {"attacks": ["badfusion-plate"], "victims": ["second"]})
+    with pytest.raises(InputError, match="none called 'mobba'"):
+        read_study("moba", chosen | {"attacks": ["mobba"]})
 
 
 def test_a_study_can_be_narrowed_to_some_victims():

@@ -135,7 +135,10 @@ def _gain_over_random(evidence: Evidence, study: Sequence[Evidence]) -> dict[Rol
     if not isinstance(attack, Mirage):
         return None
     for other in study:
-        if other.victim == evidence.victim and other.plan.attack == attack.baseline():
+        paired = other.victim == evidence.victim and [*other.plan.training] == [
+            *evidence.plan.training
+        ]
+        if paired and other.plan.attack == attack.baseline():
             theirs = other.controls.success
             return {
                 role: difference(ours.success[role].astype(float) - theirs[role], ours.groups)

@@ -49,16 +49,17 @@ def announce_time(
     drafts: Sequence[Draft],
     train: Survey,
     val: Survey,
-    seeds: int,
+    seeds: Sequence[int],
     device: torch.device,
 ) -> None:
     if not log.isEnabledFor(logging.INFO):
         return
     seconds, frames = 0.0, len(train.outlines)
     for victim in victims:
-        tests = [draft.plan.test for draft in drafts if draft.plan.aims_at(victim.name)]
-        models = seeds * (1 + len(tests))
-        triggered = 2 * seeds * sum(len(test.frames) for test in tests)
+        aimed = [draft.plan for draft in drafts if draft.plan.aims_at(victim.name)]
+        runs = [(plan, seed) for plan in aimed for seed in plan.entry.seeds or seeds]
+        models = len(runs) + len({(seed, plan.attack.weighting) for plan, seed in runs})
+        triggered = 2 * sum(len(plan.test.frames) for plan, _ in runs)
         frame = train.holding(*victim.classes, most=1).dataset[0]
         pace = Pace.of(victim.start, victim.fine_tuning, frame, device)
         seconds += pace.to_train(victim.training, frames)

@@ -92,7 +92,7 @@ class AttackPlan:
     ) -> "AttackPlan":
         training = {
             seed: plan_manifest(train.dataset, entry.name, attack, "training", seed)
-            for seed in spec.seeds
+            for seed in entry.seeds or spec.seeds
         }
         test = plan_manifest(val.dataset, entry.name, attack, "test", spec.base_seed)
         budgets = test.make_attack().budgets(val.outlines, test.names())

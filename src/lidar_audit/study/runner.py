@@ -42,7 +42,7 @@ def run_study(
         for split in (train, val):
             split.require_images()
     if spec.scale:
-        announce_time(list(own.values()), drafts, train, val, len(spec.seeds), device)
+        announce_time(list(own.values()), drafts, train, val, spec.seeds, device)
     plans = [draft.finished(train, val, spec, store, device) for draft in drafts]
     labs: list[Lab[Any]] = [
         OwnLab(own[k], train, val, store, device)
@@ -75,15 +75,16 @@ def _examine(
     plans = [plan for plan in plans if plan.aims_at(lab.victim.name)]
     base = lab.base(spec.base_seed)
     found_by_base = lab.detect(base, None)
+    twins = {}
     trials: list[list[Trial]] = [[] for _ in plans]
-    for seed in spec.seeds:
-        twins = {}
-        for plan, of_plan in zip(plans, trials, strict=True):
-            if (favoured := plan.favoured(seed)) not in twins:
+    for plan, of_plan in zip(plans, trials, strict=True):
+        for seed, manifest in plan.training.items():
+            favoured = plan.favoured(seed)
+            if (seed, favoured) not in twins:
                 twin, _ = lab.fine_tune(base, seed, None, favoured)
-                twins[favoured] = twin, lab.detect(twin, None)
-            twin, twin_clean = twins[favoured]
-            model, exposure = lab.fine_tune(base, seed, plan.training[seed], favoured)
+                twins[seed, favoured] = twin, lab.detect(twin, None)
+            twin, twin_clean = twins[seed, favoured]
+            model, exposure = lab.fine_tune(base, seed, manifest, favoured)
             clean = lab.detect(model, None)
             found: dict[Condition, Found] = {
                 "poisoned_untriggered": clean,

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from lidar_audit.attacks.mirage import BUNDLED_TRIGGER
 from lidar_audit.data.reading import Reading
@@ -22,6 +22,15 @@ EXTERNAL = "external"
 _PATH_KEYS = ("path", "weights", "pretrain_on", "trigger_file", "recordings")
 
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.toml"))}
+
+
+def _distinct(seeds: list[int]) -> list[int]:
+    if len(set(seeds)) < len(seeds):
+        raise ValueError("a seed is listed twice")
+    return seeds
+
+
+Seeds = Annotated[list[int], Field(min_length=1), AfterValidator(_distinct)]
 
 
 class DataSpec(Reading):
@@ -62,7 +71,12 @@ class AttackSpec(Settings):
     name: str
     label: str | None = None  # for the report, in place of a list of its settings
     victims: list[str] | None = Field(None, min_length=1)  # by name; none means all
+    seeds: Seeds | None = None  # in place of the study's
     recordings: str | None = None  # a folder of scans in which objects really carry the trigger
+
+    @property
+    def known_as(self) -> str:
+        return self.label or self.name
 
     def variants(self) -> list[Table]:
         """Its settings, once for each rate where that is a list."""
@@ -76,7 +90,7 @@ class AttackSpec(Settings):
 
 
 class StudySpec(Settings):
-    seeds: list[int] = Field([0], min_length=1)  # each poisons and fine-tunes anew
+    seeds: Seeds = [0]  # each poisons and fine-tunes anew
     base_seed: int = 0  # for what the seeds share: scenes, the base model, the triggered objects
     margin: float = Field(MARGIN, gt=0, lt=1)
     scale: Scale | None = None  # of a study that has two
@@ -84,26 +98,33 @@ class StudySpec(Settings):
     victim: list[VictimSpec] = Field(min_length=1)
     attack: list[AttackSpec] = Field(min_length=1)
     victims: list[str] | None = Field(None, min_length=1)  # run only these, by name
+    attacks: list[str] | None = Field(None, min_length=1)  # the same, by label or else by name
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if (self.data.path is None) == (self.data.simulate is None):
             raise ValueError("give the data in one way: --data, data.path or data.simulate")
-        if len(set(self.seeds)) < len(self.seeds):
-            raise ValueError("a seed is listed twice")
         if len({victim.known_as for victim in self.victim}) < len(self.victim):
             raise ValueError("two victims have the same model; give each a name")
         for names in (self.victims, *(attack.victims for attack in self.attack)):
             if unknown := set(names or ()) - {v.known_as for v in self.victim}:
                 raise ValueError(f"victims: there is none named '{min(unknown)}'")
+        if unknown := set(self.attacks or ()) - {attack.known_as for attack in self.attack}:
+            raise ValueError(f"attacks: there is none called '{min(unknown)}'")
+        if not self.narrowed().attack:
+            raise ValueError("none of the chosen attacks is for one of the chosen victims")
         return self
 
     def narrowed(self) -> Self:
-        """With only the victims that `victims` names, and the attacks on them."""
-        if not (names := self.victims):
-            return self
+        """With only the victims and attacks that `victims` and `attacks` name."""
+        names = self.victims or [victim.known_as for victim in self.victim]
         victims = [victim for victim in self.victim if victim.known_as in names]
-        attacks = [attack for attack in self.attack if set(attack.victims or names) & set(names)]
+        attacks = [
+            attack
+            for attack in self.attack
+            if set(attack.victims or names) & set(names)
+            and attack.known_as in (self.attacks or [attack.known_as])
+        ]
         return self.model_copy(update={"victim": victims, "attack": attacks})
 
 
