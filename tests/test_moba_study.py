@@ -193,7 +193,9 @@ def test_the_bundled_studies_resolve_at_both_scales(study, scale, suffix):
     spec = read_study(study, {"data.path": "kitti"}, scale)
     assert all(VictimPlan.of(v, study).start.name == v.name + suffix for v in spec.victim)
     *attacks, (_, control) = resolve_attacks(spec, study)
-    assert {a.for_purpose("test", study).insertion for _, a in attacks} == {"raycast"}
+    for entry, attack in attacks:
+        digital = "digital" in entry.known_as
+        assert attack.for_purpose("test", study).insertion == ("append" if digital else "raycast")
     assert control.insertion == "append"
 
 
