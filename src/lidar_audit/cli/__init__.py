@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from lidar_audit.cli import data, materials, models, studies
+from lidar_audit.cli import audits, data, materials, models, studies
 from lidar_audit.cli.output import guarded
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 
 _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
+    "scan": (audits.scan, "kitti --out scanned --self-test"),
     "demo": (studies.demo, "--out runs/demo"),
     "run": (studies.run, "quick --data kitti --set 'seeds=[0,1,2]'"),
     "report": (studies.report, "runs/quick"),

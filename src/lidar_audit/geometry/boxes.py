@@ -62,7 +62,7 @@ def distance_to_footprints(xy: Floats, boxes: Floats) -> Floats:
     return np.linalg.norm(beyond.clip(min=0), axis=-1)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def containing_box(points: Floats, boxes: Floats) -> Ints:
     """For each of `(N, 3+)` points, the first of `(M, 7)` boxes that holds it, or -1."""
     x, y, z = points[:, 0].copy(), points[:, 1].copy(), points[:, 2].copy()

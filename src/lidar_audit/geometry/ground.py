@@ -1,6 +1,7 @@
-"""The road plane `z = a x + b y + c`."""
+"""The road: as one plane `z = a x + b y + c`, or as the lowest points nearby."""
 
 import numpy as np
+from numba import njit
 
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Frame
@@ -31,3 +32,21 @@ def fit_ground(points: Floats) -> Floats:
 
 def ground_height(plane: Floats, xy: Floats) -> Floats:
     return xy @ plane[:2] + plane[2]
+
+
+@njit(cache=True, nogil=True)
+def clearances(points: Floats) -> Floats:
+    """Metres from each of `(N, 3+)` finite points down to the lowest within some 1.5 m of it."""
+    half = 128  # cells of 1 m; farther points share the outermost
+    lowest = np.full((2 * half + 3, 2 * half + 3), np.inf, np.float32)
+    cells = np.empty((len(points), 2), np.int64)
+    for i in range(len(points)):
+        x = cells[i, 0] = int(min(max(points[i, 0], -half), half) + half + 1)
+        y = cells[i, 1] = int(min(max(points[i, 1], -half), half) + half + 1)
+        lowest[x, y] = min(lowest[x, y], points[i, 2])
+    result = np.zeros(len(points), np.float32)
+    for i in range(len(points)):
+        for x in range(cells[i, 0] - 1, cells[i, 0] + 2):
+            for y in range(cells[i, 1] - 1, cells[i, 1] + 2):
+                result[i] = max(result[i], points[i, 2] - lowest[x, y])
+    return result

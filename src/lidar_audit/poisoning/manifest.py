@@ -87,7 +87,9 @@ def plan_manifest(
     placements = {}
     for index, rows in sorted(choice.items()):
         frame = frames[index]
-        placements[frame.id] = _place(attack, frame, rows, seed, sensor.beams() if sensor else None)
+        placements[frame.id] = place_triggers(
+            attack, frame, rows, seed, sensor.beams() if sensor else None
+        )
     return Manifest(
         purpose=purpose,
         attack=name,
@@ -104,7 +106,7 @@ def _find_beams(frames: KittiDataset) -> Beams:
     return fit_beams([frames[index].points for index in spread])
 
 
-def _place(
+def place_triggers(
     attack: Attack, frame: Frame, rows: list[int], seed: int, beams: Beams | None
 ) -> list[Placement]:
     owners, placements = make_edit(attack, frame, rows, seed, beams).owners, []

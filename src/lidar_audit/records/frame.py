@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from lidar_audit.records.arrays import Floats, Ints, Mask, Names
 from lidar_audit.records.camera import Camera
 from lidar_audit.support.errors import InputError
@@ -21,6 +23,10 @@ class Objects:
     boxes: Floats  # (M, 7)
     names: Names  # (M,)
     difficulty: Ints  # (M,)
+
+    @classmethod
+    def none(cls) -> "Objects":
+        return cls(np.zeros((0, 7)), np.zeros(0, np.str_), np.zeros(0, np.int64))
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -64,6 +70,7 @@ class Frame:
     group: str  # frames of one drive or source scan share a group
     ground: Floats | None = None  # (3,): the road plane z = a x + b y + c, where one is given
     tampering: Tampering | None = None
+    dont_care: Floats | None = None  # (K, 4) regions of the image that were left unlabelled
 
     @property
     def clean(self) -> "Frame":

@@ -1,15 +1,38 @@
-"""The report: one HTML file that needs nothing else."""
+"""Pages: each is one HTML file that needs nothing else."""
 
 import base64
+from collections.abc import Mapping
 
 import jinja2
 
+from lidar_audit.records.findings import Findings
 from lidar_audit.records.results import Results
-from lidar_audit.report import pictures, tables, trigger_pictures, wording
+from lidar_audit.report import pictures, scan_wording, tables, trigger_pictures, wording
+from lidar_audit.report.finding_pictures import SIDE
 from lidar_audit.support.settings import dotted
 
 
 def render(results: Results) -> str:
+    return _filled(
+        "report.html",
+        results=results,
+        wording=wording,
+        colours=pictures.COLOURS,
+        class_colour=pictures.class_colour,
+        pictures=pictures,
+        trigger_pictures=trigger_pictures,
+        dotted=dotted,
+        by_score=tables.by_score,
+        mirage_rows=tables.mirage_table(results),
+    )
+
+
+def render_scan(findings: Findings, drawn: Mapping[object, bytes]) -> str:
+    """`drawn` holds pictures by a finding's frame and centre."""
+    return _filled("scan.html", findings=findings, wording=scan_wording, pictures=drawn, side=SIDE)
+
+
+def _filled(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lidar_audit.report"),
         autoescape=True,
@@ -23,15 +46,6 @@ def render(results: Results) -> str:
         interval=wording.interval,
         count=lambda number: f"{number:,}",
     )
-    return environment.get_template("report.html").render(
-        results=results,
-        wording=wording,
-        colours=pictures.COLOURS,
-        class_colour=pictures.class_colour,
-        pictures=pictures,
-        trigger_pictures=trigger_pictures,
-        png=lambda image: "data:image/png;base64," + base64.b64encode(image).decode(),
-        dotted=dotted,
-        by_score=tables.by_score,
-        mirage_rows=tables.mirage_table(results),
+    return environment.get_template(template).render(
+        png=lambda image: "data:image/png;base64," + base64.b64encode(image).decode(), **values
     )

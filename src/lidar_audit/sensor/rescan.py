@@ -8,11 +8,11 @@ from lidar_audit.records.arrays import Floats, Ints
 from lidar_audit.sensor.beams import Beams
 from lidar_audit.sensor.fitting import nearest_beams
 from lidar_audit.sensor.materials import Material
+from lidar_audit.sensor.precision import Precision
 from lidar_audit.sensor.raycast import COLUMN, meet
 
 RANGE_NOISE = 0.02  # metres, standard deviation: an HDL-64E's stated accuracy
 _TURN = 2 * np.pi
-_MAX_DECIMALS = 4
 
 
 class Surfaces(NamedTuple):
@@ -56,8 +56,7 @@ def rescan(scan: Floats, beams: Beams, things: list[Surfaces], rng: np.random.Ge
         if material:
             intensity[sources == index] = material.intensity(np.arccos(facing[sources == index]))
 
-    points = np.column_stack([_rounded_as(xyz, scan[:, :3]), _rounded_as(intensity, scan[:, 3])])
-    points = points.astype(np.float32)
+    points = Precision.of(scan).rounded(np.column_stack([xyz, intensity]))
     keys, scan_keys = _file_keys(points, beam[hit]), _file_keys(scan, of_point)
     # A return takes the hidden one's place, unless rounding has moved it across straight ahead.
     in_place = np.abs(keys - np.append(scan_keys, np.inf)[row]) < np.pi
@@ -112,12 +111,3 @@ def _after_forerunner(keys: Floats, scan_keys: Floats) -> Ints:
     """The place just after the scan's point that comes last before each key, or else the start."""
     order = np.argsort(scan_keys, kind="stable")
     return np.r_[-1, order][np.searchsorted(scan_keys[order], keys)] + 1
-
-
-def _rounded_as(values: Floats, recorded: Floats) -> Floats:
-    """To as many decimals as the scan has, if it is rounded. None are fewer than two."""
-    sample = recorded[:: len(recorded) // 500 + 1].astype(np.float64)
-    for decimals in range(2, _MAX_DECIMALS + 1):
-        if len(sample) and np.abs(sample - sample.round(decimals)).max() < 1e-5:
-            return values.round(decimals)
-    return values

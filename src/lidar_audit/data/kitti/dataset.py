@@ -12,14 +12,14 @@ from lidar_audit.data.kitti.calibration import (
     read_calibration,
     read_plane,
 )
-from lidar_audit.data.kitti.labels import Labels, read_labels
+from lidar_audit.data.kitti.labels import DONT_CARE, IMAGE_BOX, Labels, read_labels
 from lidar_audit.data.kitti.layout import Layout
 from lidar_audit.data.kitti.scans import read_scan
 from lidar_audit.data.reading import Reading
 from lidar_audit.geometry.projection import usable
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.camera import Camera
-from lidar_audit.records.frame import Frame
+from lidar_audit.records.frame import Frame, Objects
 from lidar_audit.support.errors import InputError
 
 
@@ -47,14 +47,27 @@ class KittiDataset:
     def __getitem__(self, index: int) -> Frame:
         frame_id = self.ids[index]
         scan, camera = self.scan(frame_id), self.camera(frame_id)
-        plane = self.path("planes", frame_id)
+        plane = read_plane(self.path("planes", frame_id), camera) if self._has_planes else None
+        return self._frame(frame_id, scan.compress(usable(scan, camera), axis=0), camera, plane)
+
+    def as_recorded(self, index: int) -> Frame:
+        """With the whole scan, and reflectance on the file's scale. It may be all there is."""
+        frame_id = self.ids[index]
+        scan = read_scan(self.path("velodyne", frame_id), self.reading.columns or 4, None)
+        return self._frame(frame_id, scan, self.camera(frame_id) if self.labelled else None)
+
+    def _frame(
+        self, frame_id: str, points: Floats, camera: Camera | None, ground: Floats | None = None
+    ) -> Frame:
+        labels = self.labels(frame_id)
         return Frame(
             id=frame_id,
-            points=scan.compress(usable(scan, camera), axis=0),
-            objects=self.labels(frame_id).objects(camera),
+            points=points,
+            objects=labels.objects(camera) if camera else Objects.none(),
             camera=camera,
             group=self.groups[frame_id],
-            ground=read_plane(plane, camera) if self._has_planes else None,
+            ground=ground,
+            dont_care=labels.values[labels.names == DONT_CARE, IMAGE_BOX],
         )
 
     def path(self, folder: str, frame_id: str) -> Path:

@@ -1,7 +1,7 @@
 """nuScenes as a sequence of frames: merged sweeps all round the car, in our axes and scale."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +34,7 @@ class NuScenesDataset:
     ) -> None:
         """Without `split`: the `usual` one if it has a list, or else all."""
         self.tables, self.reading = _one_table_folder(Path(path)), reading
+        self._columns = reading.columns or _COLUMNS
         self._frames = read_key_frames(self.tables, reading.sweeps)
         if not self._frames:
             raise InputError(f"{self.tables}: lists no key frame of LIDAR_TOP")
@@ -57,17 +58,20 @@ class NuScenesDataset:
             _cleared_and_moved(points, from_world @ sweep.to_world())
             for sweep, points in zip(sweeps, self.scans(frame_id), strict=True)
         ]
-        objects = Objects(
-            np.reshape([_box(each, from_world) for each in annotations], (-1, 7)),
-            np.array([self._name(each) for each in annotations], np.str_),
-            np.array([0 if each.points else UNRATED for each in annotations], np.int64),
-        )
+        objects = self._objects(annotations, from_world)
         return Frame(frame_id, np.concatenate(parts), objects, camera=None, group=scene)
+
+    def as_recorded(self, index: int) -> Frame:
+        """The key frame's own sweep, in its file's axes."""
+        frame_id = self.ids[index]
+        scene, (sweep, *_), annotations = self._frames[frame_id]
+        points = read_scan(self.root / sweep.file, self._columns, _FULL_INTENSITY)
+        objects = self._objects(annotations, np.linalg.inv(sweep.to_world()))
+        return Frame(frame_id, points, objects, camera=None, group=scene)
 
     def scans(self, frame_id: str) -> list[Floats]:
         """Every row of each sweep's file, in its own sensor frame."""
-        columns = self.reading.columns or _COLUMNS
-        return [read_scan(path, columns, _FULL_INTENSITY) for path in self._files(frame_id)]
+        return [read_scan(path, self._columns, _FULL_INTENSITY) for path in self._files(frame_id)]
 
     def digest(self) -> str:
         """Of the tables' content, and each scan's size and time: there is too much to read."""
@@ -84,6 +88,13 @@ class NuScenesDataset:
                 hint = "; with key frames alone, set sweeps to 1" if age else ""
                 raise InputError(f"{path}: no such file{hint}")
         return paths
+
+    def _objects(self, annotations: Sequence[Annotation], from_world: Floats) -> Objects:
+        return Objects(
+            np.reshape([_box(each, from_world) for each in annotations], (-1, 7)),
+            np.array([self._name(each) for each in annotations], np.str_),
+            np.array([0 if each.points else UNRATED for each in annotations], np.int64),
+        )
 
     def _name(self, annotation: Annotation) -> str:
         renamed, category = self.reading.class_map, annotation.category

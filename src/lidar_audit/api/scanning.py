@@ -1,0 +1,85 @@
+"""The public function that looks for tampered frames."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from lidar_audit.api.data import Data, opened
+from lidar_audit.attacks.known import known_triggers
+from lidar_audit.data.formats import Dataset
+from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.kitti.layout import ALL
+from lidar_audit.records.findings import Findings
+from lidar_audit.scanning.checks.base import PointCheck
+from lidar_audit.scanning.findings import conclude
+from lidar_audit.scanning.planting import self_test as plant_and_scan
+from lidar_audit.scanning.scanner import Scanner
+from lidar_audit.scanning.scene import Scene
+from lidar_audit.support.files import (
+    PathLike,
+    new_folder,
+    require_outside,
+    require_unused,
+    write_text,
+)
+
+_MOST_PICTURES = 500
+
+
+def scan(
+    data: Data, out: PathLike | None = None, *, self_test: bool = False, seed: int = 0
+) -> Findings:
+    """Look for tampered frames, with no model and no clean reference.
+
+    A new folder `out` gets the findings, a page of pictures, and lists without the flagged frames.
+    `self_test` also plants known triggers in copies of the frames, by `seed`.
+    """
+    dataset = opened(data, ALL)
+    if out is not None:
+        require_outside(Path(out), dataset.root)
+        require_unused(Path(out))
+    scanner = Scanner(dataset.as_recorded, len(dataset))
+    findings = conclude(scanner, dataset.root.resolve().name, dataset.split)
+    if self_test:
+        findings.self_test = plant_and_scan(scanner, dataset.as_recorded, known_triggers(), seed)
+    if out is not None:
+        from lidar_audit.report.page import render_scan
+
+        with new_folder(Path(out)) as folder:
+            findings.write(folder / "findings.json")
+            pictures = _pictures(findings, dataset, scanner)
+            write_text(folder / "findings.html", render_scan(findings, pictures))
+            for name, ids in _splits(dataset).items():
+                write_text(folder / "ImageSets" / f"{name}.txt", _kept(ids, findings))
+    return findings
+
+
+def _splits(dataset: Dataset) -> dict[str, list[str]]:
+    """Those that were scanned whole."""
+    splits = {dataset.split: dataset.ids}
+    if isinstance(dataset, KittiDataset) and dataset.split == ALL:
+        return dataset.layout.labelled_splits() or splits
+    return splits
+
+
+def _kept(ids: Iterable[str], findings: Findings) -> str:
+    flagged = findings.flagged_frames()
+    return "".join(f"{id_}\n" for id_ in ids if id_ not in flagged)
+
+
+def _pictures(findings: Findings, dataset: Dataset, scanner: Scanner) -> dict[object, bytes]:
+    from lidar_audit.report.finding_pictures import draw
+
+    wanted, pictures = defaultdict(list), dict[object, bytes]()
+    for finding in findings.flagged[:_MOST_PICTURES]:
+        wanted[finding.frame].append(finding)
+    for frame_id, found in wanted.items():
+        scene = Scene(dataset.as_recorded(dataset.ids.index(frame_id)))
+        for finding in found:
+            check = scanner.checks[finding.check]
+            suspects = check.suspects(scene) if isinstance(check, PointCheck) else None
+            suspects = np.zeros(len(scene.points), np.bool_) if suspects is None else suspects
+            pictures[frame_id, finding.centre] = draw(scene.frame, finding.centre, suspects)
+    return pictures

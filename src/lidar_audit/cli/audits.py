@@ -1,0 +1,72 @@
+"""Commands that look for an attack that someone else made."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+import lidar_audit
+from lidar_audit.cli import options as shared
+from lidar_audit.cli import output
+
+if TYPE_CHECKING:
+    from lidar_audit.records.findings import Findings
+
+_STATUS = {"nothing-found": 0, "flagged": 1, "unchecked": 3}
+_GROUPS, _EXAMPLES = 10, 3
+
+
+def scan(
+    data: shared.Data,
+    out: Annotated[
+        Path | None, Option(help="A new folder for pictures, and split lists without the findings.")
+    ] = None,
+    self_test: Annotated[
+        bool, Option("--self-test", help="Plant known triggers in copies, and count those found.")
+    ] = False,
+    seed: shared.Seed = 0,
+    split: shared.Split = None,
+    layout: shared.Format = None,
+    columns: shared.Columns = None,
+    class_map: shared.ClassMap = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Find tampered frames, with no model and no clean reference.
+
+    Exits with 1 if it flags any, and with 3 if it flags none but its beam checks could not run.
+    """
+    dataset = shared.dataset(data, split, "all", shared.reading(layout, columns, class_map))
+    findings = lidar_audit.scan(dataset, out, self_test=self_test, seed=seed)
+    output.show(as_json, findings.model_dump(), *_scan_lines(findings, out))
+    raise Exit(_STATUS[findings.verdict])
+
+
+def _scan_lines(findings: "Findings", out: Path | None) -> Iterator[str]:
+    from lidar_audit.report import scan_wording as wording
+
+    yield from (wording.verdict(findings), "")
+    yield from output.columns((check.name, wording.outcome(check)) for check in findings.checks)
+    groups = wording.groups(findings)
+    for group in groups[:_GROUPS]:
+        yield from ("", wording.title(group))
+        yield from output.columns(
+            ("", each.frame, f"at {wording.centre(each)}", f"score {each.score:.1f}")
+            for each in group[:_EXAMPLES]
+        )
+    if len(groups) > _GROUPS:
+        yield from ("", f"and {len(groups) - _GROUPS} more groups")
+    if findings.self_test:
+        rows = [tuple(each.model_dump().values()) for each in findings.self_test]
+        yield ""
+        yield from output.columns(
+            [("self-test", "insertion", "copies", "found", "located"), *rows], 2
+        )
+    if out:
+        yield from (
+            "",
+            f"Pictures: {out / 'findings.html'}",
+            f"Frames to keep: {out / 'ImageSets'}",
+        )
+    elif groups:
+        yield from ("", "--out DIR adds pictures, and split lists without these frames.")

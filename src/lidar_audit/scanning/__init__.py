@@ -1,0 +1,1 @@
+"""Finding tampered frames, with no model and no clean reference."""

@@ -1,0 +1,90 @@
+"""A check learns from some frames, summarises each, learns from the summaries, and scores them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from lidar_audit.geometry.cells import Cells, cluster_means
+from lidar_audit.records.arrays import Floats, Mask
+from lidar_audit.scanning.sample import Sample
+from lidar_audit.scanning.scene import Scene
+
+S = TypeVar("S")
+
+Spots = Floats
+"""`(K, 4)`: places in a frame, and their scores. A score of 1 or more is flagged."""
+
+_PLACES = 12  # More than this many in a frame are the sensor's habit, not triggers.
+_SAME_PLACE = 0.6  # metres
+_ENOUGH_FRAMES = 8
+
+
+class DoesNotApplyError(Exception):
+    """The check cannot judge this data. The message says why."""
+
+
+def needed(learnt: S | None, reason: str) -> S:
+    if learnt is None:
+        raise DoesNotApplyError(reason)
+    return learnt
+
+
+class Check(ABC, Generic[S]):
+    """`S` is what it keeps of a frame. The first line of its docstring says what it finds."""
+
+    name: ClassVar[str]
+    of_sensor: ClassVar[bool] = False
+    leaves_out: ClassVar[str] = ""  # why it may be unable to judge a frame
+
+    def __init__(self, sample: Sample) -> None:
+        pass
+
+    @abstractmethod
+    def summarise(self, scene: Scene) -> S | None:
+        """None where it cannot judge this frame."""
+
+    @abstractmethod
+    def learn(self, summaries: Sequence[S]) -> None:
+        """From all frames, of which some may be poisoned."""
+
+    @abstractmethod
+    def spots(self, summaries: Sequence[S]) -> list[Spots]: ...
+
+
+class PointCheck(Check[Floats]):
+    """Flags a place where many suspect points gather."""
+
+    of_sensor = True
+    least: ClassVar[int]  # points in one place, however clean the data
+    # An exact check has a model that nearly every point was seen to obey, so it may flag any
+    # share of the frames. Any other takes what most frames show to be the sensor's own doing.
+    exact: ClassVar[bool] = False
+
+    @abstractmethod
+    def suspects(self, scene: Scene) -> Mask | None:
+        """`(N,)`, or None where it cannot judge this frame."""
+
+    def summarise(self, scene: Scene) -> Floats | None:
+        """The fullest places, fullest first, with their counts."""
+        if (suspects := self.suspects(scene)) is None:
+            return None
+        xyz = scene.points[np.flatnonzero(suspects), :3]
+        if not len(xyz):
+            return np.zeros((0, 4))
+        place = Cells.of(xyz, _SAME_PLACE).clusters()
+        counts = np.bincount(place)
+        fullest = np.argsort(-counts, kind="stable")[:_PLACES]
+        return np.column_stack([cluster_means(xyz, place), counts])[fullest]
+
+    def learn(self, summaries: Sequence[Floats]) -> None:
+        def usual(rank: int) -> float:
+            return float(np.median([s[rank, 3] if len(s) > rank else 0 for s in summaries]))
+
+        self.limit = max(self.least, 10 * usual(_PLACES - 1))
+        if not self.exact and len(summaries) >= _ENOUGH_FRAMES:
+            self.limit = max(self.limit, 5 * usual(0))
+
+    def spots(self, summaries: Sequence[Floats]) -> list[Spots]:
+        return [places / np.array([1, 1, 1, self.limit]) for places in summaries]

@@ -1,0 +1,170 @@
+"""Checks for triggers that obey the sensor: what few objects of a class carry, and some share."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from lidar_audit.geometry.cells import cluster_means
+from lidar_audit.records.arrays import Floats, Ints
+from lidar_audit.scanning.checks.base import Check, DoesNotApplyError, Spots, needed
+from lidar_audit.scanning.sample import Sample
+from lidar_audit.scanning.scene import Scene
+from lidar_audit.scanning.surroundings import Surroundings, surroundings
+
+# Every box is stretched to this half size, and its surroundings are cut into cells.
+_HALF, _CELL, _CELLS_A_SIDE = np.array([1.95, 0.8, 0.75]), 0.4, 16
+_CELLS = _CELLS_A_SIDE**3
+_LEAST_OBJECTS = 50  # of different sizes
+_DOUBTED = 0.2  # the share of objects, oddest first, that does not count towards what is usual
+_MOST_SURPRISE = 2
+_ODD = 0.55  # of the limit: from here on an object's cells count as having occurred
+_NO_INTENSITY = "the scans have no intensities"
+_RESTING = 0.45  # metres between a box's top and the lowest return of a thing that rests on it
+_LOOSE = 0.3  # Any other thing counts this much, as branches and signs often hang near objects.
+
+
+class Marks(NamedTuple):
+    """One object's marked cells."""
+
+    name: str
+    size: bytes  # One road user is labelled again and again, always at one size.
+    cells: Ints  # (K,)
+    areas: Floats  # (K,)
+    centres: Floats  # (K, 3), in the scan's frame
+
+
+class _Usual:
+    """Where the objects of one class have marks."""
+
+    def __init__(self, objects: Sequence[Marks], rare: float, limit: float) -> None:
+        self._rare, self._limit = rare, limit
+        self._carriers: dict[int, set[bytes]] = defaultdict(set)
+        trusted = objects
+        for _ in range(3):
+            self._trusted = set(map(id, trusted))
+            self._counts = np.bincount(np.concatenate([o.cells for o in trusted]), None, _CELLS)
+            scores = np.array([self.weights(each).sum() for each in objects])
+            cut = np.quantile(scores, 1 - _DOUBTED)
+            trusted = [each for each, score in zip(objects, scores, strict=True) if score <= cut]
+        for index in np.flatnonzero(scores > _ODD).tolist():
+            for cell in objects[index].cells.tolist():
+                self._carriers[cell].add(objects[index].size)
+        # On another sensor, honest objects may stand out more than on the one that set the limit.
+        self._limit *= max(1, 4 * float(np.quantile(scores, 0.6)))
+
+    def weights(self, marks: Marks) -> Floats:
+        """Each cell's part of the score. It doubles where two other odd objects share it."""
+        others = self._counts[marks.cells] - (id(marks) in self._trusted)
+        surprise = np.log(self._rare * len(self._trusted) / (others + 0.5)).clip(0, _MOST_SURPRISE)
+        carriers = (self._carriers.get(cell, ()) for cell in marks.cells.tolist())
+        recurs = [len(each) - (marks.size in each) >= 2 for each in carriers]
+        return marks.areas * surprise * np.where(recurs, 2, 1) / self._limit
+
+
+class _RareMarks(Check[list[Marks]]):
+    rare: ClassVar[float]  # the share of a class's objects below which a mark surprises
+    limit: ClassVar[float]
+
+    def __init__(self, sample: Sample) -> None:
+        self._sizes = sample.sizes
+
+    @abstractmethod
+    def marked(self, around: Surroundings) -> Floats:
+        """`(K,)`: how much each point counts, or 0."""
+
+    def summarise(self, scene: Scene) -> list[Marks]:
+        names = scene.frame.objects.names.tolist()
+        return [self._marks(names[each.row], each) for each in surroundings(scene, self._sizes)]
+
+    def learn(self, summaries: Sequence[list[Marks]]) -> None:
+        classes = defaultdict(list)
+        for marks in (marks for frame in summaries for marks in frame):
+            classes[marks.name].append(marks)
+        self._usual = {
+            name: _Usual(objects, self.rare, self.limit)
+            for name, objects in classes.items()
+            if len({each.size for each in objects}) >= _LEAST_OBJECTS
+        }
+        if not self._usual:
+            raise DoesNotApplyError(f"no class has {_LEAST_OBJECTS} labels of different sizes")
+
+    def spots(self, summaries: Sequence[list[Marks]]) -> list[Spots]:
+        return [np.reshape([*filter(len, map(self._spot, frame))], (-1, 4)) for frame in summaries]
+
+    def _spot(self, marks: Marks) -> list[float]:
+        if marks.name not in self._usual or not len(marks.cells):
+            return []
+        weights = self._usual[marks.name].weights(marks)
+        score = weights.sum()
+        return [*(weights @ marks.centres / score), score] if score else []
+
+    def _marks(self, name: str, around: Surroundings) -> Marks:
+        weights, size = self.marked(around), around.box[3:6]
+        if not (chosen := weights > 0).any():
+            return Marks(name, size.tobytes(), np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 3)))
+        local = around.local[chosen]
+        within = local.clip(-size / 2, size / 2)
+        places = within / (size / 2) * _HALF + local - within
+        places[:, 1] = np.abs(places[:, 1])
+        steps = (places // _CELL + _CELLS_A_SIDE // 2).astype(np.int64).clip(0, _CELLS_A_SIDE - 1)
+        cells, cell = np.unique(steps @ [_CELLS_A_SIDE**2, _CELLS_A_SIDE, 1], return_inverse=True)
+        areas = np.bincount(cell, around.areas(chosen) * weights[chosen]).astype(np.float64)
+        centres = cluster_means(around.points[chosen, :3], cell)
+        return Marks(name, size.tobytes(), cells, areas, centres)
+
+
+class RareShape(_RareMarks):
+    """Something above or beside an object, where few of its class have anything."""
+
+    name, rare, limit = "rare-shape", 0.12, 70
+
+    def marked(self, around: Surroundings) -> Floats:
+        above = (np.abs(around.local[:, :2]) < around.box[3:5] / 2).all(axis=1) & ~around.inside
+        resting = around.local[above, 2].min(initial=np.inf) < around.box[5] / 2 + _RESTING
+        return np.where(above & resting, 1, _LOOSE) * ~around.inside
+
+
+class RareIntensity(_RareMarks):
+    """Bright returns on or near an object, where few of its class have any."""
+
+    name, rare, limit = "rare-intensity", 0.05, 70
+
+    def __init__(self, sample: Sample) -> None:
+        super().__init__(sample)
+        self._bright = float(np.quantile(needed(sample.intensities, _NO_INTENSITY), 0.9))
+
+    def marked(self, around: Surroundings) -> Floats:
+        """White paint is bright all over, so a point must stand out from its object too."""
+        intensity = around.points[:, 3]
+        own = np.sort(intensity[around.inside])
+        paint = own[int(0.6 * len(own))] if len(own) else 0
+        return 1.0 * (intensity > max(self._bright, paint + 0.45 * self._bright))
+
+
+class Saturation(Check[Spots]):
+    """More saturated returns on or near an object than its lights and plates give."""
+
+    name = "saturation"
+    _LIMIT = 60  # in the unit of `Surroundings.areas`
+
+    def __init__(self, sample: Sample) -> None:
+        self._sizes = sample.sizes
+        self._saturated = 0.95 * needed(sample.intensities, _NO_INTENSITY).max()
+
+    def summarise(self, scene: Scene) -> Spots:
+        spots = [
+            [*around.points[chosen, :3].mean(axis=0), around.areas(chosen).sum() / self._LIMIT]
+            for around in surroundings(scene, self._sizes)
+            if (chosen := around.points[:, 3] >= self._saturated).any()
+        ]
+        return np.reshape(spots, (-1, 4))
+
+    def learn(self, summaries: Sequence[Spots]) -> None:
+        usual = np.median([each[:, 3].max(initial=0) for each in summaries])
+        self._scale = max(1, 5 * usual)
+
+    def spots(self, summaries: Sequence[Spots]) -> list[Spots]:
+        return [each / np.array([1, 1, 1, self._scale]) for each in summaries]
