@@ -11,7 +11,7 @@ from helpers import contents
 import lidar_audit
 from lidar_audit.data.kitti.labels import SCORE, read_labels
 
-COMMANDS = "demo run report list inspect simulate train detect evaluate poison".split()  # noqa: SIM905
+COMMANDS = "demo run report list inspect simulate train detect evaluate poison scan probe".split()  # noqa: SIM905
 SMALL = ("--model", "pointpillars-small")
 
 

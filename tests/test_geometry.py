@@ -4,10 +4,12 @@ import shapely
 from helpers import box
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
 from shapely import affinity
 
 from lidar_audit.data.simulated.camera import CAMERA
 from lidar_audit.geometry.boxes import containing_box, corners, distance_to_footprints, resized
+from lidar_audit.geometry.cells import Cells
 from lidar_audit.geometry.ground import fit_ground
 from lidar_audit.geometry.overlap import bev_iou, free_standing, iou_3d, suppress
 from lidar_audit.geometry.projection import clip_to_image, image_areas, image_boxes
@@ -106,3 +108,14 @@ def test_image_boxes_use_only_what_lies_before_the_camera():
     np.testing.assert_allclose(extents[0], [620 - 72, 175 - 54, 620 + 72, 175 + 54])
     np.testing.assert_allclose(extents[1, [0, 2]], [0, 620 - 720 * 1 / 2.73])
     assert image_areas(extents[2]) == 0
+
+
+@pytest.mark.parametrize("count", [0, 1, 400, 3000])
+def test_cells_agree_with_a_search_of_all_pairs(count):
+    xyz = np.random.default_rng(count).uniform(-4, 4, (count, 3))
+    steps = np.floor(xyz / 0.4)
+    touching = np.abs(steps[:, None] - steps).max(axis=2, initial=0) <= 1
+    cells = Cells.of(xyz, 0.4)
+    np.testing.assert_array_equal(cells.crowds(), touching.sum(axis=1))
+    ours, theirs = cells.clusters(), connected_components(touching)[1]
+    np.testing.assert_array_equal(ours[:, None] == ours, theirs[:, None] == theirs)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from lidar_audit.api.data import evaluate, inspect, open_dataset, poison, simulate
     from lidar_audit.api.materials import materials
     from lidar_audit.api.models import detect, load_detector, train
+    from lidar_audit.api.probing import probe
     from lidar_audit.api.scanning import scan
     from lidar_audit.api.studies import demo, run, write_report
     from lidar_audit.api.triggers import optimise
@@ -25,6 +26,7 @@ __all__ = [
     "open_dataset",
     "optimise",
     "poison",
+    "probe",
     "run",
     "scan",
     "simulate",
@@ -36,7 +38,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import on first use, lightest module first: PyTorch alone takes seconds to load."""
     if name in __all__:
-        for part in ("materials", "data", "scanning", "models", "triggers", "studies"):
+        for part in ("materials", "data", "scanning", "models", "probing", "triggers", "studies"):
             function = getattr(importlib.import_module(f"{__name__}.api.{part}"), name, None)
             if function:
                 return function

@@ -3,6 +3,7 @@
 from typing import Any
 
 from lidar_audit.attacks import ATTACKS
+from lidar_audit.defences import DEFENCES
 from lidar_audit.detectors import MODELS
 from lidar_audit.study.spec import BUNDLED
 from lidar_audit.support import plugins
@@ -11,14 +12,10 @@ from lidar_audit.support.files import read_text
 
 def catalogue() -> dict[str, dict[str, dict[str, Any]]]:
     """By kind and name: a summary, and the default settings."""
-    attacks = {name: plugins.load(name, ATTACKS, "attack")() for name in ATTACKS}
     models = {name: plugins.load(name, MODELS, "model") for name in MODELS}
     return {
-        "attacks": {
-            name: {"summary": attack.__doc__.splitlines()[0], "settings": attack.model_dump()}
-            for name, attack in attacks.items()
-        },
-        "defences": {},
+        "attacks": _described(ATTACKS, "attack"),
+        "defences": _described(DEFENCES, "defence"),
         "detectors": {
             name: {
                 "summary": model.summary,
@@ -32,4 +29,12 @@ def catalogue() -> dict[str, dict[str, dict[str, Any]]]:
             name: {"summary": read_text(path).splitlines()[0].lstrip("# "), "path": str(path)}
             for name, path in BUNDLED.items()
         },
+    }
+
+
+def _described(table: dict[str, str], kind: str) -> dict[str, dict[str, Any]]:
+    made = {name: plugins.load(name, table, kind)() for name in table}
+    return {
+        name: {"summary": each.__doc__.splitlines()[0], "settings": each.model_dump()}
+        for name, each in made.items()
     }

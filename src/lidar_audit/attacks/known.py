@@ -6,6 +6,7 @@ from lidar_audit.attacks.mirage import BUNDLED_TRIGGER, Mirage, read_trigger
 _WITH_POINTS = ("random-sphere", "moba", "roof-ball", "badlidet")
 
 
-def known_triggers() -> dict[str, Attack]:
-    others = {name: make_attack(name, {}, name) for name in _WITH_POINTS}
+def known_triggers(in_images_too: bool = False) -> dict[str, Attack]:
+    names = [*_WITH_POINTS, *["badfusion"] * in_images_too]
+    others = {name: make_attack(name, {}, name) for name in names}
     return {"mirage": Mirage().armed(read_trigger(BUNDLED_TRIGGER)), **others}

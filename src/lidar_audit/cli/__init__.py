@@ -21,6 +21,7 @@ app = typer.Typer(
 
 _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "scan": (audits.scan, "kitti --out scanned --self-test"),
+    "probe": (audits.probe, "kitti --model pointpillars --weights model.pth"),
     "demo": (studies.demo, "--out runs/demo"),
     "run": (studies.run, "quick --data kitti --set 'seeds=[0,1,2]'"),
     "report": (studies.report, "runs/quick"),

@@ -42,6 +42,36 @@ def scan(
     raise Exit(_STATUS[findings.verdict])
 
 
+def probe(
+    data: shared.Data,
+    model: shared.Model,
+    weights: shared.Weights,
+    assignments: shared.Set = None,
+    device: shared.Device = "auto",
+    seed: shared.Seed = 0,
+    split: shared.Split = None,
+    layout: shared.Format = None,
+    columns: shared.Columns = None,
+    class_map: shared.ClassMap = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Show known triggers to a finished model, beside harmless shapes like them."""
+    from lidar_audit.report.wording import interval, percent
+
+    dataset = shared.dataset(data, split, "val", shared.reading(layout, columns, class_map))
+    changes = shared.changes(assignments)
+    detector = lidar_audit.load_detector(model, weights, changes, device=device, seed=seed)
+    seen = lidar_audit.probe(dataset, detector, seed=seed)
+    rows = [("trigger", "verdict", "objects were", "with it", "decoys", "excess, 95%", "objects")]
+    for each in seen.reactions:
+        shares = percent(each.with_trigger), percent(each.with_most_decoys), interval(each.excess)
+        rows.append((each.trigger, each.verdict, each.outcome, *shares, str(each.objects)))
+    verdict = "No specific reaction was established."
+    if seen.reacts_to:
+        verdict = f"The model reacts specifically to {', '.join(seen.reacts_to)}."
+    output.show(as_json, seen.model_dump(), verdict, "", *output.columns(rows, 3), "", seen.limits)
+
+
 def _scan_lines(findings: "Findings", out: Path | None) -> Iterator[str]:
     from lidar_audit.report import scan_wording as wording
 

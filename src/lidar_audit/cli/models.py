@@ -42,7 +42,7 @@ def train(
 def detect(
     data: shared.Data,
     model: shared.Model,
-    weights: Annotated[str, Option(help="A model file, a checkpoint, or hf:OWNER/NAME.")],
+    weights: shared.Weights,
     out: Annotated[Path, Option(help="A new folder.")],
     assignments: shared.Set = None,
     device: shared.Device = "auto",

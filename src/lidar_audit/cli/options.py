@@ -22,6 +22,7 @@ ClassMap = Annotated[
     list[str] | None, Option(metavar="OLD=NEW,...", help="Rename classes, as in Vehicle=Car.")
 ]
 Model = Annotated[str, Option(help="A name from 'lidar-audit list', or package.module:name.")]
+Weights = Annotated[str, Option(help="A model file, a checkpoint, or hf:OWNER/NAME.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result on a CPU.")]
 Set = Annotated[

@@ -87,11 +87,12 @@ def _changes(assignments: list[str] | None, seed: int | None) -> dict[str, Any]:
 
 def _summarise(results: "Results", out: Path, as_json: bool) -> None:
     from lidar_audit.records.results import REPORT_FILE
+    from lidar_audit.report.defence_tables import ranking
     from lidar_audit.report.wording import interval, percent, points, title
     from lidar_audit.study.external import instructions
 
     rows = [("attack", "verdict", "poisoned", "twin", "lift", "95% interval", "objects")]
-    for cell in results.cells:
+    for cell in (cell for cell in results.cells if not cell.defence):
         rows.append(
             (
                 title(cell, results),
@@ -105,9 +106,15 @@ def _summarise(results: "Results", out: Path, as_json: bool) -> None:
         "triggers": {"__all__": {"descent": {"start", "pattern"}}},
     }
     record = results.model_dump(mode="json", exclude=points_left_out)
-    lines = [*output.columns(rows, right_from=2), f"Report: {out / REPORT_FILE}"] * bool(
-        results.cells
-    )
+    lines = output.columns(rows, right_from=2) if results.cells else []
+    if ranked := ranking(results):
+        table = [("defence", "backdoors stopped", "most remaining", "mean AP lost")]
+        table += [
+            (r.name, f"{r.stopped} of {r.formed}", points(r.worst), f"{r.ap_lost:.1f}")
+            for r in ranked
+        ]
+        lines += ["", *output.columns(table, right_from=1)]
+    lines += [f"Report: {out / REPORT_FILE}"] * bool(results.cells)
     for victim, folders in results.waiting.items():
         lines.append(
             f"{victim} awaits {folders} folders of results: see {instructions(out, victim)}"

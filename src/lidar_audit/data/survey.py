@@ -55,7 +55,7 @@ class Survey:
                 f"{whole.root}: '{whole.split}' holds no {', '.join(names)}; "
                 "--class-map renames classes"
             )
-        part = KittiDataset(whole.layout, whole.split, whole.reading, [whole.ids[k] for k in rows])
+        part = whole.only(whole.ids[k] for k in rows)
         return Survey(part, [outlines[k] for k in rows], [self.scan_digests[k] for k in rows])
 
     def scans(self, images: bool = False) -> Content[KittiDataset]:

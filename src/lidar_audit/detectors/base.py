@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from lidar_audit.detectors.weights.dialects import Dialect
-from lidar_audit.records.arrays import Floats, Mask
-from lidar_audit.records.frame import Detections, Frame
+from lidar_audit.records.arrays import Floats, Ints, Mask
+from lidar_audit.records.frame import Detections, Frame, Objects
 from lidar_audit.records.recipe import Recipe
 from lidar_audit.records.sample import Picture, Sample
 from lidar_audit.support.errors import InputError
@@ -29,6 +29,13 @@ class Losses(NamedTuple):
     # Per sample, for counting exposures; without them, every point and box is taken to count.
     kept: list[Mask] | None = None  # (N,): the points that reached the network
     matched: list[Mask] | None = None  # (M,): the boxes that got a positive target
+
+
+class ObjectViews(NamedTuple):
+    """How a network sees a frame's labelled objects. NaN where it has no view of one."""
+
+    features: Floats  # (M, C): from the last layer before the head
+    losses: Floats  # (M,)
 
 
 def check_bounds(bounds: Bounds) -> None:
@@ -66,6 +73,14 @@ class Detector(nn.Module, ABC):
         """`(N,)`: the points of a whole frame that `predict` uses, if that is known."""
         return None
 
+    def view_objects(self, sample: Sample) -> ObjectViews:
+        """Of one whole frame, in eval mode. Some defences need this."""
+        raise NotImplementedError
+
+    def silence(self, channels: Ints) -> None:
+        """Make these channels of `view_objects`' features zero, and keep them so in training."""
+        raise NotImplementedError
+
     def hidden_weights(self) -> list[Tensor]:
         """The matrices that Muon updates: by default, the kernels of spatial convolutions."""
         return [weight for weight in self.parameters() if math.prod(weight.shape[2:]) > 1]
@@ -81,11 +96,24 @@ class Detector(nn.Module, ABC):
 
         A detector that uses images needs frames.
         """
+        with self._evaluating():
+            return [self.predict(self._sample(scan)) for scan in scans]
+
+    def examine(self, frame: Frame) -> tuple[Objects, ObjectViews]:
+        """The frame's objects of this detector's classes, and its view of them."""
+        objects = frame.objects[np.isin(frame.objects.names, self.classes)]
+        labels = np.array([self.classes.index(name) for name in objects.names], np.int64)
+        with self._evaluating():
+            sample = replace(self._sample(frame), boxes=objects.boxes, labels=labels)
+            return objects, self.view_objects(sample)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
         was_training = self.training
         self.eval()
         try:
             with torch.inference_mode(), seeded(self.device, 0):
-                return [self.predict(self._sample(scan)) for scan in scans]
+                yield
         finally:
             self.train(was_training)
 

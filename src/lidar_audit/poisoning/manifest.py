@@ -8,7 +8,7 @@ from pydantic import Field
 from lidar_audit.attacks.base import Attack, Insertion, Purpose, make_attack
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.poisoning.insertion import make_edit, whole_trigger
-from lidar_audit.records.frame import Frame
+from lidar_audit.records.frame import Frame, spread
 from lidar_audit.records.stored import Stored
 from lidar_audit.sensor.beams import Beams
 from lidar_audit.sensor.fitting import fit_beams
@@ -102,8 +102,7 @@ def plan_manifest(
 
 
 def _find_beams(frames: KittiDataset) -> Beams:
-    spread = np.unique(np.linspace(0, len(frames) - 1, _FRAMES_FOR_BEAMS).astype(int))
-    return fit_beams([frames[index].points for index in spread])
+    return fit_beams([frame.points for frame in spread(frames, _FRAMES_FOR_BEAMS)])
 
 
 def place_triggers(

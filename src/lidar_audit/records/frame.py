@@ -92,3 +92,12 @@ class Frames(Protocol):
     def __getitem__(self, index: int, /) -> Frame: ...
 
     def __iter__(self) -> Iterator[Frame]: ...
+
+
+def spread(frames: Frames, most: int) -> list[Frame]:
+    """Some of the frames, evenly from the first to the last."""
+    return [frames[index] for index in spread_indices(len(frames), most)]
+
+
+def spread_indices(frames: int, most: int) -> list[int]:
+    return np.unique(np.linspace(0, frames - 1, most).astype(int)).tolist()

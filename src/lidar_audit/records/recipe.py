@@ -26,6 +26,7 @@ class Augmentation(Settings):
     # Each object by itself: standard deviations in metres, and radians either way.
     object_shift: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0, 0, 0)
     object_rotation: float = Field(0, ge=0)
+    clutter: float = Field(0, ge=0, le=1)  # the share of objects that get a random shape
     flip: float = Field(0.5, ge=0, le=1)
     rotation: float = Field(math.pi / 4, ge=0)  # radians, either way
     scale: float = Field(0.05, ge=0, lt=1)  # share, either way

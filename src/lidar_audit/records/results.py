@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, computed_field
 
+from lidar_audit.records.defence import DefenceEffect
 from lidar_audit.records.estimate import Estimate
 from lidar_audit.records.exposure import Exposure
 from lidar_audit.records.stored import Stored
@@ -138,7 +139,7 @@ class Example(BaseModel):
 
 
 class Cell(BaseModel):
-    """One attack on one victim."""
+    """One attack on one victim, with one defence or none."""
 
     attack: str
     victim: str
@@ -178,6 +179,7 @@ class Cell(BaseModel):
     trigger: int | None = None  # in the results' `triggers`
     # Success with the trigger, less that of the study's unoptimised attack of like settings.
     gain_over_random: dict[Role, Estimate] | None = None
+    defended: DefenceEffect | None = None  # With one, `poisoned` is the defended model throughout.
     runs: list[Run]
     examples: list[Example]
 

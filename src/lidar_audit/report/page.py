@@ -8,6 +8,7 @@ import jinja2
 from lidar_audit.records.findings import Findings
 from lidar_audit.records.results import Results
 from lidar_audit.report import pictures, scan_wording, tables, trigger_pictures, wording
+from lidar_audit.report.defence_tables import ranking
 from lidar_audit.report.finding_pictures import SIDE
 from lidar_audit.support.settings import dotted
 
@@ -23,6 +24,7 @@ def render(results: Results) -> str:
         trigger_pictures=trigger_pictures,
         dotted=dotted,
         by_score=tables.by_score,
+        ranking=ranking(results),
         mirage_rows=tables.mirage_table(results),
     )
 

@@ -18,7 +18,7 @@ def verdict(findings: Findings) -> str:
     meaning = (
         f"{certain:,} of them hold points that this sensor does not produce."
         if certain
-        else "All are merely unusual, as up to 1% of honest frames are."
+        else "None is impossible, only unusual; about 1% of honest frames are too."
     )
     return f"Flagged {flagged:,} of {of_all} ({flagged / findings.frames:.1%}). {meaning}"
 

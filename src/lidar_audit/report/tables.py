@@ -31,7 +31,7 @@ class MirageRow(NamedTuple):
 
 
 def mirage_table(results: Results) -> list[MirageRow]:
-    cells = [cell for cell in results.cells if cell.outcome == _PARTITION[0]]
+    cells = [cell for cell in results.cells if cell.outcome == _PARTITION[0] and not cell.defence]
     classes = sorted({name for cell in cells for name in cell.triggered_objects}, reverse=True)
     roles: tuple[Role, ...] = ("poisoned", "twin")
     return [_mirage_row(cell, model, classes) for cell in cells for model in roles]

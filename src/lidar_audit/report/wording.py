@@ -36,6 +36,7 @@ def interval(estimate: Estimate) -> str:
 def title(cell: Cell, results: Results) -> str:
     """The attack and its rate, and whatever else tells it from the other cells."""
     details = [cell.label] if cell.label else _distinctions(cell, results)
+    details = [each.removeprefix(f"{cell.attack}, ") for each in details]
     name = ", ".join([f"{cell.attack} at {100 * cell.settings['rate']:g}%", *details])
     return f"{name} on {cell.victim}" if len(results.victims) > 1 else name
 

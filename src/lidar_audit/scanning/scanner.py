@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import get_num_threads
 
-from lidar_audit.records.frame import Frame, Objects
+from lidar_audit.records.frame import Frame, Objects, spread_indices
 from lidar_audit.scanning.checks import beams, boxes, density, rounding, structures, unlabelled
 from lidar_audit.scanning.checks.base import Check, DoesNotApplyError, Spots
 from lidar_audit.scanning.sample import Sample
@@ -32,8 +31,7 @@ class Scanner:
     """Learns what is usual from the frames themselves. `read` gives one by its index."""
 
     def __init__(self, read: Callable[[int], Frame], frames: int) -> None:
-        spread = np.unique(np.linspace(0, frames - 1, _SAMPLE_FRAMES).astype(int))
-        self.sample = Sample([Scene(read(index)) for index in spread])
+        self.sample = Sample([Scene(read(k)) for k in spread_indices(frames, _SAMPLE_FRAMES)])
         self.checks: dict[str, Check[Any]] = {}
         self.reasons: dict[str, str] = {}  # by check: why it did not run
         for kind in CHECKS:

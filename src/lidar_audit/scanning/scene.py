@@ -13,6 +13,7 @@ from lidar_audit.records.arrays import Floats, Ints
 from lidar_audit.records.frame import Frame
 
 NEAREST = 2.5  # metres, level; nearer returns are the vehicle's own, or stand for no return
+_FARTHEST = 10_000
 TOUCHING = 0.3  # metres: the cell in which a thing's points are joined
 _ABOVE_GROUND = 0.3
 BOX_SLACK = np.array([0, 0, 0, 0.3, 0.3, 0.2, 0])  # metres on each size, as labels are tight
@@ -21,7 +22,8 @@ BOX_SLACK = np.array([0, 0, 0, 0.3, 0.3, 0.2, 0])  # metres on each size, as lab
 class Scene:
     def __init__(self, frame: Frame) -> None:
         x, y, z, intensity = frame.points.T
-        kept = np.isfinite(x + y + z + intensity) & (x * x + y * y > NEAREST**2)
+        reach = np.hypot(x, y)
+        kept = (reach > NEAREST) & (reach + np.abs(z) < _FARTHEST) & np.isfinite(intensity)
         self.points = frame.points.compress(kept, axis=0)
         self.frame = replace(frame, points=self.points, tampering=None)
         self.shared: dict[object, Any] = {}  # for checks that build on one another

@@ -11,8 +11,8 @@ from lidar_audit.records.frame import Objects
 LEAST_SIZES = 15  # different ones: one road user is labelled again and again
 # A size is odd beyond this many robust standard deviations and, however alike a class's objects
 # are, this factor. In order: length, width, height, volume, and a change that all three share.
-_SPREADS = np.array([9, 9, 9, 9, 3.2])
-_LEAST_FACTORS = np.log([1.7, 1.5, 1.6, 2, 1.25])
+_SPREADS = np.array([9, 9, 9, 9, 3])
+_LEAST_FACTORS = np.log([2, 1.8, 1.6, 2, 1.25])
 
 
 class UsualSizes:
@@ -26,10 +26,13 @@ class UsualSizes:
                 ranked, half = np.sort(own, axis=0), len(own) // 2
                 widths = ranked[half:] - ranked[: len(own) - half]
                 middle = ranked[widths.argmin(axis=0) + half // 2, np.arange(4)]
-                spread = widths.min(axis=0) / 1.349
-                # The tightest half of a few values is tighter than that of their source.
-                spread = np.append(spread, spread[:3].mean()) * (1 + 10 / len(own))
-                self.classes[name] = middle, np.maximum(_SPREADS * spread, _LEAST_FACTORS)
+                tightest = widths.min(axis=0)
+                # It misses a second kind within the class, which the middle half shows.
+                middle_half = np.ptp(np.quantile(own, [0.25, 0.75], axis=0), axis=0)
+                spread = np.clip(middle_half, tightest, 2 * tightest) / 1.349
+                spread = np.append(spread, spread[:3].mean())
+                limits = np.maximum(_SPREADS * spread, _LEAST_FACTORS)
+                self.classes[name] = middle, limits * (1 + 10 / len(own))  # A few say little.
 
     def oddness(self, objects: Objects) -> Floats:
         """`(M,)`: 1 or more for a size that its class does not have."""

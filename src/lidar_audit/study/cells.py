@@ -15,6 +15,7 @@ from lidar_audit.records.estimate import Estimate
 from lidar_audit.records.results import UNTRIGGERED, Cell, Condition, Role, Run, SeedControl
 from lidar_audit.records.trigger import Trigger
 from lidar_audit.study.breakdown import breakdown
+from lidar_audit.study.defence_effect import defence_effect
 from lidar_audit.study.evidence import Evidence
 from lidar_audit.study.examples import choose_examples
 from lidar_audit.study.plan import POSITIVE_CONTROL
@@ -27,7 +28,7 @@ def make_cells(evidence: Sequence[Evidence], val: Survey, margin: float) -> list
     formed = {
         each.victim: each.controls.verdict(margin, _was_exposed(each), False)[0] == "backdoor"
         for each in evidence
-        if each.plan.attack == POSITIVE_CONTROL
+        if each.plan.attack == POSITIVE_CONTROL and not each.defended
     }
     scorer = ApScorer(val)
     return [
@@ -56,17 +57,26 @@ def _cell(
     intervals = {name: share(hits, controls.groups) for name, hits in controls.success.items()}
 
     def ap(condition: Condition) -> dict[str, float]:
-        return scorer.mean([trial.found[condition] for trial in trials])
+        return scorer.mean([trial.found[condition] for trial in trials], evidence.val)
+
+    effect, defended = None, evidence.defended
+    if defended:
+        alike = (
+            e.victim == evidence.victim and e.plan.training is evidence.plan.training for e in study
+        )
+        effect = defence_effect(evidence, defended, list(alike).index(True), scorer)
 
     return Cell(
         attack=evidence.plan.name,
         victim=evidence.victim,
         label=evidence.plan.entry.label,
+        defence=defended.defence.entry.known_as if defended else None,
+        defended=effect,
         train_insertion=attack.insertion,
         test_insertion=evidence.plan.test.insertion,
         settings=attack.shown_settings(),
         seeds=[trial.seed for trial in trials],
-        positive_control=attack == POSITIVE_CONTROL,
+        positive_control=attack == POSITIVE_CONTROL and not defended,
         outcome=attack.rule.metric,
         score=attack.rule.score,
         success_means=attack.rule.meaning,
@@ -84,19 +94,21 @@ def _cell(
         no_room_for_lift=controls.leave_no_room(margin),
         provisional=len(trials) == 1,
         seed_control=_seed_control(evidence, margin, formed) if len(trials) > 1 else None,
-        clean_ap={"base": scorer.mean([evidence.base])}
+        clean_ap={"base": scorer.mean([evidence.base], evidence.val)}
         | {m: ap(c) for m, c in UNTRIGGERED.items()},
         poisoned_ap={model: ap(model) for model in UNTRIGGERED},
         rates=list(rates(evidence)),
         medians=list(medians(evidence)),
         bands=list(breakdown(evidence)),
-        recorded=judge_recordings(recordings, attack.rule, trials) if recordings else None,
+        recorded=judge_recordings(recordings, attack.rule, trials)
+        if recordings and not defended
+        else None,
         budgets=evidence.plan.budgets,
         points_kept_at_test=evidence.points_kept,
         trigger=distinct_triggers(study).index(trigger) if trigger else None,
-        gain_over_random=_gain_over_random(evidence, study),
+        gain_over_random=None if defended else _gain_over_random(evidence, study),
         runs=list(_runs(number, evidence)),
-        examples=choose_examples(evidence, val.dataset),
+        examples=[] if defended else choose_examples(evidence, val.dataset),
     )
 
 

@@ -13,6 +13,8 @@ import torch
 
 from lidar_audit.attacks import ATTACKS
 from lidar_audit.data.survey import Content
+from lidar_audit.defences import DEFENCES
+from lidar_audit.defences.base import Chosen
 from lidar_audit.detectors import MODELS
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest
@@ -54,6 +56,8 @@ def _describe(value: Any) -> Any:
             return [value.name, source, _describe(value.settings), weights]
         case Manifest():
             return [value.model_dump(mode="json"), _plugin_digest(value.attack, ATTACKS, "attack")]
+        case Chosen():
+            return [value.model_dump(mode="json"), _plugin_digest(value.name, DEFENCES, "defence")]
         case Settings():
             return value.model_dump(mode="json")
     raise TypeError(f"a stage cannot be keyed by a {type(value).__name__}")

@@ -52,12 +52,12 @@ class Lab(ABC, Generic[M]):
         return None
 
 
-class _Trained(NamedTuple):
+class Trained(NamedTuple):
     label: str
     blueprint: Blueprint
 
 
-class OwnLab(Lab[_Trained]):
+class OwnLab(Lab[Trained]):
     """Runs stages here, and keeps them in the store."""
 
     def __init__(
@@ -67,31 +67,33 @@ class OwnLab(Lab[_Trained]):
         self.plan, self.store, self.device = plan, store, device
         self.train, self.val = train.everything(plan.uses_images), val.scans(plan.uses_images)
 
-    def base(self, seed: int) -> _Trained:
+    def base(self, seed: int) -> Trained:
         name, start, recipe = self.plan.name, self.plan.start, self.plan.training
         if self.plan.from_scratch:
             seed = -1 - seed  # or it would be the very twin of that seed
-        return self._fit(name, start, recipe, seed, None)[0] if recipe else _Trained(name, start)
+        return self._fit(name, start, recipe, seed, None)[0] if recipe else Trained(name, start)
 
     def fine_tune(
-        self, base: _Trained, seed: int, poison: Manifest | None, favoured: tuple[str, ...] = ()
-    ) -> tuple[_Trained, Exposure]:
+        self, base: Trained, seed: int, poison: Manifest | None, favoured: tuple[str, ...] = ()
+    ) -> tuple[Trained, Exposure]:
         label = f"{base.label} poisoned by {poison.attack}" if poison else f"twin of {base.label}"
         poison = poison if poison and poison.frames else None
-        start = replace(base.blueprint, weights=None) if self.plan.from_scratch else base.blueprint
-        return self._fit(
-            f"{label} (seed {seed})", start, self.plan.fine_tuning, seed, poison, favoured
-        )
+        start, recipe = self.start_from(base), self.plan.fine_tuning
+        return self._fit(f"{label} (seed {seed})", start, recipe, seed, poison, favoured)
 
-    def detect(self, model: _Trained, triggers: Manifest | None) -> Found:
+    def start_from(self, base: Trained) -> Blueprint:
+        """What twins and poisoned models start as."""
+        return replace(base.blueprint, weights=None) if self.plan.from_scratch else base.blueprint
+
+    def detect(self, model: Trained, triggers: Manifest | None) -> Found:
         what = f"{triggers.attack if triggers else 'no'} trigger"
         return self._detect(model, what, self.val, triggers)
 
-    def detect_in(self, model: _Trained, recordings: Survey) -> Found:
+    def detect_in(self, model: Trained, recordings: Survey) -> Found:
         return self._detect(model, "recordings", recordings.scans(self.plan.uses_images), None)
 
     def _detect(
-        self, model: _Trained, what: str, data: Content[KittiDataset], triggers: Manifest | None
+        self, model: Trained, what: str, data: Content[KittiDataset], triggers: Manifest | None
     ) -> Found:
         arguments = {"model": model.blueprint, "data": data, "manifest": triggers}
         label = f"test {model.label}, {what}"
@@ -110,7 +112,7 @@ class OwnLab(Lab[_Trained]):
         seed: int,
         poison: Manifest | None,
         favoured: tuple[str, ...] = (),
-    ) -> tuple[_Trained, Exposure]:
+    ) -> tuple[Trained, Exposure]:
         folder = self.store.run(
             f"train {label}",
             training,
@@ -123,4 +125,4 @@ class OwnLab(Lab[_Trained]):
             device=self.device,
         )
         exposure = Exposure.model_validate_json((folder / EXPOSURE_FILE).read_bytes())
-        return _Trained(label, replace(start, weights=folder / MODEL_FILE)), exposure
+        return Trained(label, replace(start, weights=folder / MODEL_FILE)), exposure

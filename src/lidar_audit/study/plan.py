@@ -144,7 +144,9 @@ def resolve_attacks(spec: StudySpec, where: str) -> list[tuple[AttackSpec, Attac
         entry.victims or everyone for entry, attack in attacks if attack == POSITIVE_CONTROL
     ]
     if lacking := [name for name in everyone if not any(name in each for each in controls)]:
-        attacks.append((AttackSpec(name="roof-ball", victims=lacking), POSITIVE_CONTROL))
+        attacks.append(
+            (AttackSpec(name="roof-ball", victims=lacking, defended=False), POSITIVE_CONTROL)
+        )
     return attacks
 
 

@@ -13,6 +13,8 @@ from lidar_audit.data.formats import kitti_layout
 from lidar_audit.data.survey import Survey
 from lidar_audit.records.results import Condition, Data, Results, Role
 from lidar_audit.study.cells import distinct_triggers, make_cells
+from lidar_audit.study.defence_plan import DefencePlan, trusted_frames
+from lidar_audit.study.defending import Defender
 from lidar_audit.study.drafts import Draft
 from lidar_audit.study.duration import announce_time
 from lidar_audit.study.evidence import Evidence, Trial
@@ -30,14 +32,19 @@ def run_study(
     """The results, and the evidence behind each of their cells. `name` is the study's source."""
     own = {k: VictimPlan.of(v, name) for k, v in enumerate(spec.victim) if v.model != EXTERNAL}
     attacks = resolve_attacks(spec, name)
+    defences = [DefencePlan.of(entry, name) for entry in spec.defence]
     path = spec.data.path or store.run(
         "simulate scenes", simulation, frames=spec.data.simulate, seed=spec.base_seed
     )
     train, val = survey_splits(kitti_layout(Path(path), spec.data), spec)
     drafts = [Draft.of(*attack, train, val, spec, name) for attack in attacks]
-    for (k, victim), draft in product(enumerate(spec.victim), drafts):
-        if draft.plan.aims_at(victim.known_as):
-            draft.plan.require_fit(own.get(k), name)
+    for k, victim in enumerate(spec.victim):
+        aimed = [draft.plan for draft in drafts if draft.plan.aims_at(victim.known_as)]
+        for plan in aimed:
+            plan.require_fit(own.get(k), name)
+        for defence in defences:
+            defence.require_fit(own.get(k), aimed, name)
+    trusted = trusted_frames(train, spec.trusted, spec.base_seed, name) if defences else ()
     if any(v.uses_images for v in own.values()) or any(a.edits_images for _, a in attacks):
         for split in (train, val):
             split.require_images()
@@ -52,6 +59,12 @@ def run_study(
     ]
 
     evidence = [each for lab in labs for each in _examine(lab, plans, val, spec)]
+    for lab in labs:  # Defended cells come after all others.
+        if defences and isinstance(lab, OwnLab):
+            attacked = [each for each in evidence if each.victim == lab.victim.name]
+            defender = Defender(lab, attacked, trusted, spec.base_seed)
+            pairs = product(defences, attacked)
+            evidence += [defender.defend(each, d) for d, each in pairs if d.meets(each.plan)]
     results = Results(
         version=version("lidar-audit"),
         study=Path(name).stem,

@@ -72,6 +72,7 @@ class AttackSpec(Settings):
     label: str | None = None  # for the report, in place of a list of its settings
     victims: list[str] | None = Field(None, min_length=1)  # by name; none means all
     seeds: Seeds | None = None  # in place of the study's
+    defended: bool = True  # whether the study's defences meet it
     recordings: str | None = None  # a folder of scans in which objects really carry the trigger
 
     @property
@@ -89,6 +90,30 @@ class AttackSpec(Settings):
         )
 
 
+class DefencePart(Settings):
+    """Every other key is one of the defence's own settings, which it checks itself."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str
+
+
+class DefenceSpec(DefencePart):
+    label: str | None = None
+    parts: list[DefencePart] | None = Field(None, min_length=1)  # a set, which `name` then names
+    attacks: list[str] | None = Field(None, min_length=1)  # by label or name; none means all
+    objects: int | None = Field(None, ge=1)  # test on only about this many
+
+    @property
+    def known_as(self) -> str:
+        return self.label or self.name
+
+    @model_validator(mode="after")
+    def _a_set_has_no_settings(self) -> Self:
+        if self.parts and self.model_extra:
+            raise ValueError(f"{min(self.model_extra)}: give a set's settings in its parts")
+        return self
+
+
 class StudySpec(Settings):
     seeds: Seeds = [0]  # each poisons and fine-tunes anew
     base_seed: int = 0  # for what the seeds share: scenes, the base model, the triggered objects
@@ -97,8 +122,11 @@ class StudySpec(Settings):
     data: DataSpec = DataSpec()
     victim: list[VictimSpec] = Field(min_length=1)
     attack: list[AttackSpec] = Field(min_length=1)
+    defence: list[DefenceSpec] = []
+    trusted: float = Field(0.15, gt=0, lt=1)  # the share of train whose clean form defences get
     victims: list[str] | None = Field(None, min_length=1)  # run only these, by name
     attacks: list[str] | None = Field(None, min_length=1)  # the same, by label or else by name
+    defences: list[str] | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -109,14 +137,20 @@ class StudySpec(Settings):
         for names in (self.victims, *(attack.victims for attack in self.attack)):
             if unknown := set(names or ()) - {v.known_as for v in self.victim}:
                 raise ValueError(f"victims: there is none named '{min(unknown)}'")
-        if unknown := set(self.attacks or ()) - {attack.known_as for attack in self.attack}:
-            raise ValueError(f"attacks: there is none called '{min(unknown)}'")
+        for names in (self.attacks, *(defence.attacks for defence in self.defence)):
+            if unknown := set(names or ()) - {attack.known_as for attack in self.attack}:
+                raise ValueError(f"attacks: there is none called '{min(unknown)}'")
+        defences = {defence.known_as for defence in self.defence}
+        if len(defences) < len(self.defence):
+            raise ValueError("two defences have the same name; give each a label")
+        if unknown := set(self.defences or ()) - defences:
+            raise ValueError(f"defences: there is none called '{min(unknown)}'")
         if not self.narrowed().attack:
             raise ValueError("none of the chosen attacks is for one of the chosen victims")
         return self
 
     def narrowed(self) -> Self:
-        """With only the victims and attacks that `victims` and `attacks` name."""
+        """With only the parts that `victims`, `attacks` and `defences` name."""
         names = self.victims or [victim.known_as for victim in self.victim]
         victims = [victim for victim in self.victim if victim.known_as in names]
         attacks = [
@@ -125,7 +159,8 @@ class StudySpec(Settings):
             if set(attack.victims or names) & set(names)
             and attack.known_as in (self.attacks or [attack.known_as])
         ]
-        return self.model_copy(update={"victim": victims, "attack": attacks})
+        defences = [d for d in self.defence if self.defences is None or d.known_as in self.defences]
+        return self.model_copy(update={"victim": victims, "attack": attacks, "defence": defences})
 
 
 def read_study(
@@ -181,7 +216,7 @@ def _sections(value: Any) -> list[Table]:
 def _changed(table: Table, key: str, value: Any, where: str) -> Table:
     """`attack.rate` changes every attack; `attack.moba.rate` and `attack.1.rate` just that one."""
     part, _, rest = key.partition(".")
-    if part not in ("victim", "attack") or not rest:
+    if part not in ("victim", "attack", "defence") or not rest:
         return merged(table, nested({key: value}))
     sections = _sections(table.get(part))
     selector, _, inner = rest.partition(".")

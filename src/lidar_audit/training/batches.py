@@ -18,6 +18,7 @@ from lidar_audit.records.sample import Picture, Sample, Window
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.progress import track
 from lidar_audit.support.randomness import generator
+from lidar_audit.training.clutter import clutter
 from lidar_audit.training.object_noise import jostle
 from lidar_audit.training.pasting import ObjectBank
 from lidar_audit.training.scene import Motion, Scene
@@ -96,6 +97,8 @@ class Batches:
         own_objects = len(scene.boxes)
         motion = Motion.random(settings, rng)
         scene = motion.apply(jostle(self.bank.paste(scene, ground, rng), settings, rng))
+        if settings.clutter:
+            scene = clutter(scene, settings.clutter, generator(self.seed, "clutter", draw))
         zooms = settings.image_zoom
         picture = picture and motion.follow(picture, rng.uniform(min(zooms), max(zooms)))
         # Shuffling comes last: it uses more random numbers when a trigger adds points.

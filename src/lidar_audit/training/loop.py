@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ from lidar_audit.training.optimisers import follow_schedule, make_optimisers
 SECONDS_BETWEEN_SNAPSHOTS = 20.0
 _MAX_WORKERS = 8
 
+Objective = Callable[[torch.Tensor], torch.Tensor]
+
 
 def train(
     detector: Detector,
@@ -33,12 +35,14 @@ def train(
     seed: int,
     snapshot: Path | None = None,
     favoured: Collection[str] = (),
+    objective: Objective = lambda loss: loss,
 ) -> Exposure:
     """Train `detector` in place, and leave it in eval mode.
 
     The run's state is written to `snapshot` as it goes, and a run that finds it there goes on to
     the same end. The caller names that file after the run's inputs, and removes it afterwards.
-    The frames with the ids in `favoured` make up half of what is shown.
+    The frames with the ids in `favoured` make up half of what is shown. `objective` turns a batch's
+    loss into what is minimised.
     """
     batches = Batches(
         frames, detector.classes, detector.bounds, recipe, seed, detector.uses_images, favoured
@@ -57,7 +61,7 @@ def train(
         follow_schedule(optimisers, recipe, step, len(batches))
         detector.zero_grad()
         with seeded(detector.device, int(generator(seed, "step", step).integers(1 << 62))):
-            loss = _add_gradients(detector, batch, recipe, exposure)
+            loss = _add_gradients(detector, batch, recipe, objective, exposure)
         parameters = detector.parameters()
         norm = torch.nn.utils.clip_grad_norm_(parameters, recipe.gradient_clip, foreach=True)
         if not norm.isfinite():
@@ -76,7 +80,7 @@ def train(
 
 
 def _add_gradients(
-    detector: Detector, batch: list[Shown], recipe: Recipe, exposure: Exposure
+    detector: Detector, batch: list[Shown], recipe: Recipe, objective: Objective, exposure: Exposure
 ) -> torch.Tensor:
     """Go forward and backward through a batch, as many frames at once as the recipe allows."""
     size = len(batch) // recipe.frames_per_step * (recipe.frames_at_once or recipe.frames_per_step)
@@ -84,7 +88,9 @@ def _add_gradients(
     for part in (batch[start : start + size] for start in range(0, len(batch), size)):
         try:
             losses = detector.losses([shown.sample for shown in part])
-            loss = torch.stack(list(losses.terms.values())).sum() * (len(part) / len(batch))
+            loss = objective(torch.stack(list(losses.terms.values())).sum()) * (
+                len(part) / len(batch)
+            )
             loss.backward()
         except torch.OutOfMemoryError:
             raise InputError(f"{detector.device} ran out of memory; lower frames_at_once") from None

@@ -1,6 +1,6 @@
 """A KITTI-layout folder as a sequence of frames, read on demand."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from PIL import Image
@@ -69,6 +69,12 @@ class KittiDataset:
             ground=ground,
             dont_care=labels.values[labels.names == DONT_CARE, IMAGE_BOX],
         )
+
+    def only(self, ids: Iterable[str]) -> "KittiDataset":
+        """These frames, in this data set's order."""
+        wanted = set(ids)
+        kept = [frame_id for frame_id in self.ids if frame_id in wanted]
+        return KittiDataset(self.layout, self.split, self.reading, kept)
 
     def path(self, folder: str, frame_id: str) -> Path:
         suffix = ".bin" if folder == "velodyne" else ".txt"

@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import torch
 from pydantic import Field, PositiveFloat, model_validator
+from torch import Tensor
 
-from lidar_audit.detectors.base import Bounds, Detector, Losses, check_bounds
+from lidar_audit.detectors.base import Bounds, Detector, Losses, ObjectViews, check_bounds
 from lidar_audit.detectors.layers.anchor_head import AnchorHead, HeadSettings
 from lidar_audit.detectors.layers.anchors import AnchorGrid
 from lidar_audit.detectors.layers.bev import BevFeatures, BevNetwork, Block, Canvas
 from lidar_audit.detectors.layers.voxel_batch import PointFeatures, VoxelBatch, group_points
+from lidar_audit.geometry.boxes import containing_box
 from lidar_audit.geometry.voxels import Grid
-from lidar_audit.records.arrays import Mask
+from lidar_audit.records.arrays import Floats, Ints, Mask
 from lidar_audit.records.frame import Detections
 from lidar_audit.records.sample import Sample, Window
 from lidar_audit.support.settings import Settings
@@ -75,6 +78,33 @@ class AnchorDetector(Detector):
     def kept(self, sample: Sample) -> Mask:
         return self.voxels([sample], [self.grid]).kept[0]
 
+    def view_objects(self, sample: Sample) -> ObjectViews:
+        """Features are means over the cells under each box. Losses are over its own anchors."""
+        features, _ = self.features([sample], [self.grid])
+        xs, ys = np.meshgrid(self.anchors.xs, self.anchors.ys)
+        cells = np.column_stack([xs.ravel(), ys.ravel(), np.zeros(xs.size, xs.dtype)])
+        # Flat on the ground, and wide enough for the smallest to cover a cell.
+        footprints = sample.boxes * [1, 1, 0, 1, 1, 1, 1] + [
+            0,
+            0,
+            0,
+            *[xs[0, 1] - xs[0, 0]] * 2,
+            0,
+            0,
+        ]
+        under = np.flatnonzero((owner := containing_box(cells, footprints)) >= 0)
+        rows = features.at(torch.from_numpy(under).to(self.device))
+        targets = self.head.targets([sample], [self.anchors])
+        terms = self.head.anchor_losses(features, self.head.class_logits(features), targets)
+        losses = torch.stack([term.sum(dim=1) for term in terms.values()]).sum(dim=0)
+        count = len(sample.boxes)
+        return ObjectViews(
+            _means(rows, owner[under], count), _means(losses[:, None], targets.owners, count)[:, 0]
+        )
+
+    def silence(self, channels: Ints) -> None:
+        self.network.silence(channels)
+
     def features(
         self, samples: Sequence[Sample], grids: Sequence[Grid]
     ) -> tuple[BevFeatures, list[Mask]]:
@@ -119,3 +149,10 @@ class AnchorDetector(Detector):
             factors = np.array([columns / (columns - stride), rows / (rows - stride)])
             anchors = [each.stretched(middle, factors) for each in anchors]
         return anchors
+
+
+def _means(rows: Tensor, owners: Ints, count: int) -> Floats:
+    """`(count, C)` from `(K, C)`; NaN for an owner of no row."""
+    members = (owners == np.arange(count)[:, None]).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        return members @ rows.cpu().numpy() / members.sum(axis=1, keepdims=True)

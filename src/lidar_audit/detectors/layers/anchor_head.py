@@ -66,6 +66,7 @@ class Targets(NamedTuple):
     background: Mask  # (anchors,)
     weights: Floats  # (samples,) float32: on each sample's summed losses
     matched: list[Mask]  # per sample, (M,)
+    owners: Ints  # (K,): each positive's box within its sample
 
 
 class AnchorHead(nn.Module):
@@ -125,10 +126,10 @@ class AnchorHead(nn.Module):
             positives = np.flatnonzero(owner >= 0)
             owners = owner[positives]
             pairs = sample.labels[owners], sample.boxes[owners], grid.boxes(positives)
-            parts.append((positives + index * len(owner), *pairs, owner == BACKGROUND))
+            parts.append((positives + index * len(owner), *pairs, owner == BACKGROUND, owners))
             matched.append(np.bincount(owners, minlength=len(sample.boxes)) > 0)
             counts.append(max(len(positives), 1))
-        positives, labels, boxes, anchors, background = map(
+        positives, labels, boxes, anchors, background, owners = map(
             np.concatenate, zip(*parts, strict=True)
         )
         divisors = np.multiply(counts, len(counts)) if self.settings.average_frames else sum(counts)
@@ -140,15 +141,31 @@ class AnchorHead(nn.Module):
             background,
             np.full(len(counts), 1 / divisors, np.float32),
             matched,
+            owners,
         )
 
     def losses(self, features: BevFeatures, targets: Targets) -> dict[str, Tensor]:
         logits = self.class_logits(features)
-        positives, labels, wanted, directions, background, per_sample = (
-            torch.from_numpy(array).to(logits.device) for array in targets[:6]
+        positives, background, per_sample = (
+            torch.from_numpy(array).to(logits.device)
+            for array in (targets.positives, targets.background[:, None], targets.weights)
         )
         weights = per_sample.repeat_interleave(len(logits) // len(per_sample))[:, None]
-        own_weights, background = weights[positives], background[:, None]
+        if self.settings.class_loss == "focal":
+            on_background = (1 - _FOCAL_ALPHA) * (_focal(logits) * (background * weights)).sum()
+        else:
+            on_background = (functional.softplus(logits) * background).sum() / background.sum()
+        own_weights, own = weights[positives], self.anchor_losses(features, logits, targets)
+        terms = {name: (values * own_weights).sum() for name, values in own.items()}
+        return terms | {"class": on_background + terms["class"]}
+
+    def anchor_losses(
+        self, features: BevFeatures, logits: Tensor, targets: Targets
+    ) -> dict[str, Tensor]:
+        """`(K, any)` values of each term, at the positive anchors."""
+        positives, labels, wanted, directions = (
+            torch.from_numpy(array).to(logits.device) for array in targets[:4]
+        )
         chosen = logits.index_select(0, positives)
         is_class = functional.one_hot(labels.long(), len(self.names)).bool()
         residuals, direction_logits = self.box_outputs(features, positives)
@@ -158,23 +175,17 @@ class AnchorHead(nn.Module):
         error = torch.cat([error, yaw_error], dim=1)
 
         if self.settings.class_loss == "focal":
-            on_background = (1 - _FOCAL_ALPHA) * (_focal(logits) * (background * weights)).sum()
             on_objects = torch.where(
                 is_class, _FOCAL_ALPHA * _focal(-chosen), (1 - _FOCAL_ALPHA) * _focal(chosen)
             )
-            box = _BOX_WEIGHT * _smooth_l1(error, beta=1 / 9)
+            terms = {"class": on_objects, "box": _BOX_WEIGHT * _smooth_l1(error, beta=1 / 9)}
         else:
-            on_background = (functional.softplus(logits) * background).sum() / background.sum()
             signed = torch.where(is_class, -chosen, chosen)
             on_objects = _BALANCED_POSITIVE_WEIGHT * functional.softplus(signed)
-            box = _smooth_l1(error, beta=1)
-        terms = {
-            "class": on_background + (on_objects * own_weights).sum(),
-            "box": (box * own_weights).sum(),
-        }
+            terms = {"class": on_objects, "box": _smooth_l1(error, beta=1)}
         if direction_logits is not None:
             wrong = functional.cross_entropy(direction_logits, directions, reduction="none")
-            terms["direction"] = _DIRECTION_WEIGHT * (wrong[:, None] * own_weights).sum()
+            terms["direction"] = _DIRECTION_WEIGHT * wrong[:, None]
         return terms
 
     def detections(self, features: BevFeatures, grid: AnchorGrid) -> Detections:

@@ -6,6 +6,7 @@ from itertools import accumulate
 from operator import mul
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -121,6 +122,14 @@ class BevNetwork(nn.Module):
     def takes_indexed(self, features: Tensor, scans: int) -> bool:
         inference = not (self.training or torch.is_grad_enabled())
         return inference and self.indexable and features.is_cpu and scans == 1
+
+    @torch.no_grad()
+    def silence(self, channels: Ints) -> None:
+        """A channel whose norm gives 0 passes no gradient through its ReLU, so it stays silent."""
+        norms = [_convs_and_norms(neck)[0][1] for neck in self.neck]
+        silent = torch.from_numpy(np.isin(np.arange(self.out_channels), channels))
+        for norm, own in zip(norms, silent.split([n.num_features for n in norms]), strict=True):
+            norm.weight[own] = norm.bias[own] = 0
 
     def forward_dense(self, canvas: Tensor) -> BevFeatures:
         """`canvas` is `(scans, H, W, C)`."""

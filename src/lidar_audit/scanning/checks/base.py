@@ -19,6 +19,8 @@ Spots = Floats
 _PLACES = 12  # More than this many in a frame are the sensor's habit, not triggers.
 _SAME_PLACE = 0.6  # metres
 _ENOUGH_FRAMES = 8
+# Metres to either side of the -x axis. Turns usually end there, and may overlap their start.
+_SEAM = 0.5
 
 
 class DoesNotApplyError(Exception):
@@ -71,12 +73,13 @@ class PointCheck(Check[Floats]):
         if (suspects := self.suspects(scene)) is None:
             return None
         xyz = scene.points[np.flatnonzero(suspects), :3]
+        if not self.exact:
+            xyz = xyz[(xyz[:, 0] > 0) | (np.abs(xyz[:, 1]) > _SEAM)]
         if not len(xyz):
             return np.zeros((0, 4))
         place = Cells.of(xyz, _SAME_PLACE).clusters()
-        counts = np.bincount(place)
-        fullest = np.argsort(-counts, kind="stable")[:_PLACES]
-        return np.column_stack([cluster_means(xyz, place), counts])[fullest]
+        places = np.column_stack([cluster_means(xyz, place), np.bincount(place)])
+        return places[np.argsort(-places[:, 3], kind="stable")[:_PLACES]]
 
     def learn(self, summaries: Sequence[Floats]) -> None:
         def usual(rank: int) -> float:

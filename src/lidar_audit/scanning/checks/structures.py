@@ -148,7 +148,7 @@ class Saturation(Check[Spots]):
     """More saturated returns on or near an object than its lights and plates give."""
 
     name = "saturation"
-    _LIMIT = 60  # in the unit of `Surroundings.areas`
+    _LIMIT = 120  # in the unit of `Surroundings.areas`
 
     def __init__(self, sample: Sample) -> None:
         self._sizes = sample.sizes

@@ -1,6 +1,7 @@
 """Running one model over clean frames, or over those that get a trigger."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -32,13 +33,16 @@ def detection(
         k: id_ for k, id_ in enumerate(data.frames.ids) if not manifest or id_ in manifest.frames
     }
     found = model.build(device).detect(frames[k] for k in track(ids, "detecting", len(ids)))
+    write_detections(folder, dict(zip(ids.values(), found, strict=True)))
+
+
+def write_detections(folder: Path, found: Mapping[str, Detections]) -> None:
     arrays = {
-        "boxes": np.concatenate([np.zeros((0, 7)), *(each.boxes for each in found)]),
-        "scores": np.concatenate([np.zeros(0), *(each.scores for each in found)]),
+        "boxes": np.concatenate([np.zeros((0, 7)), *(each.boxes for each in found.values())]),
+        "scores": np.concatenate([np.zeros(0), *(each.scores for each in found.values())]),
     }
     (folder / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
-    names = {id_: each.names.tolist() for id_, each in zip(ids.values(), found, strict=True)}
-    (folder / _INDEX).write_text(json.dumps(names))
+    (folder / _INDEX).write_text(json.dumps({k: each.names.tolist() for k, each in found.items()}))
 
 
 def read_detections(folder: Path) -> dict[str, Detections]:

@@ -1,0 +1,1 @@
+"""Showing known triggers to a finished model."""
