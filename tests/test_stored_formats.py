@@ -10,6 +10,7 @@ import torch
 
 import lidar_audit
 from lidar_audit.poisoning.manifest import Manifest
+from lidar_audit.records.findings import Findings
 from lidar_audit.records.results import Results
 from lidar_audit.records.trigger import Trigger
 
@@ -32,7 +33,7 @@ def test_a_model():
     assert model.settings.point_channels == 4
 
 
-@pytest.mark.parametrize("kind", [Manifest, Results, Trigger])
+@pytest.mark.parametrize("kind", [Findings, Manifest, Results, Trigger])
 def test_manifests_results_and_triggers(kind, tmp_path):
     name = f"{kind.__name__.lower()}.json"
     stored = json.loads((FORMAT_1 / name).read_text())

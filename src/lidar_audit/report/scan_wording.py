@@ -16,7 +16,7 @@ def verdict(findings: Findings) -> str:
         return f"Nothing was flagged in {of_all}. {caveat[findings.verdict]}"
     certain = len({each.frame for each in findings.flagged if each.impossible})
     meaning = (
-        f"{certain:,} of them hold points that this sensor does not produce."
+        f"In {certain:,} there are points that this sensor does not produce."
         if certain
         else "None is impossible, only unusual; about 1% of honest frames are too."
     )

@@ -11,6 +11,7 @@ from lidar_audit.support.errors import InputError
 
 ON_BEAM = 0.002  # metres in z; rounding to 1 mm leaves a point within half of that
 
+_AROUND = 0.02  # metres in z: nearer than any other beam
 _HEIGHTS = np.arange(-0.4, 0.4, 0.002)  # metres: where a beam may start
 _SLOPE_BIN, _STEEPEST = 4e-4, 1.0
 _NEAREST = 2.0  # metres; nearer returns are mostly the car's own
@@ -43,7 +44,7 @@ def fit_beams(scans: Sequence[Floats], band: float = ON_BEAM) -> Beams:
         off = np.abs(z - line[0] * reach - line[1])
         members = off <= band
         # A beam stands out from its surroundings, as a line through scattered points does not.
-        is_beam = members.sum() >= least + 2 * np.count_nonzero(~members & (off <= 10 * band))
+        is_beam = members.sum() >= least + 2 * np.count_nonzero(~members & (off <= _AROUND))
         spent = members & voting if is_beam else voters
         _vote(votes, reach[spent], z[spent], _HEIGHTS, -1)
         voting &= ~spent
