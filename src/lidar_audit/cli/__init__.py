@@ -11,7 +11,7 @@ from lidar_audit.cli import audits, data, materials, models, studies
 from lidar_audit.cli.output import guarded
 
 app = typer.Typer(
-    help="Find poisoned LiDAR data, and measure backdoors in 3D detectors and defences against them.",
+    help="Find poisoned LiDAR data, and measure backdoors in 3D detectors, and defences.",
     epilog="Start with: lidar-audit demo",
     no_args_is_help=True,
     add_completion=False,

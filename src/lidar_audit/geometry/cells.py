@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from lidar_audit.records.arrays import Floats, Ints
+from lidar_audit.records.arrays import Floats, Ints, Mask
 
 _BITS = 21  # for each axis, in a cell's key
 _LIMIT = (1 << _BITS - 1) - 2
@@ -21,7 +21,7 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, xyz: Floats, size: float | tuple[float, float, float]) -> "Cells":
         """The occupied cells of `(N, 3+)` finite points."""
-        keys = _keys(xyz, 1 / np.broadcast_to(size, 3))
+        keys = _keys(xyz, np.ones(3) / size)
         return cls(*_gathered(keys, np.argsort(keys)))
 
     def crowds(self) -> Ints:
@@ -31,6 +31,12 @@ class Cells(NamedTuple):
     def clusters(self) -> Ints:
         """`(N,)`: numbered from 0, with points of touching cells in one cluster."""
         return _clusters(_touching(self.keys), len(self.keys))[self.of_point]
+
+
+def share_cells(xyz: Floats, size: float) -> Mask:
+    """Which of `(N, 3+)` points are not alone in their cell. It is quickest where few are."""
+    ranked = np.sort(keys := _keys(xyz, np.ones(3) / size))
+    return np.isin(keys, ranked[1:][ranked[1:] == ranked[:-1]])
 
 
 def cluster_means(values: Floats, cluster: Ints) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from lidar_audit.records.frame import Objects
 from lidar_audit.scanning.checks.base import Spots
 from lidar_audit.scanning.checks.beams import OffBeam
 from lidar_audit.scanning.scanner import CHECKS, Scanner, Summary
+from lidar_audit.scanning.sizes import UsualSizes
 
 _ONE_PLACE = 1.5  # metres
 _ON_AN_OBJECT = 1.0
@@ -20,7 +22,8 @@ _SENSOR_CHECKS = {kind.name for kind in CHECKS if kind.of_sensor}
 def conclude(scanner: Scanner, data: str, split: str) -> Findings:
     summaries = scanner.summaries
     spots = scanner.spots(summaries)
-    found = [f for pair in zip(summaries, spots, strict=True) for f in findings_in(*pair)]
+    pairs = zip(summaries, spots, strict=True)
+    found = [each for pair in pairs for each in findings_in(*pair, scanner.sample.sizes)]
     found.sort(key=_gravity, reverse=True)
     groups: dict[object, int] = {}
     for finding in found:
@@ -54,7 +57,9 @@ def conclude(scanner: Scanner, data: str, split: str) -> Findings:
     )
 
 
-def findings_in(summary: Summary, by_check: dict[str, Spots]) -> Iterator[Finding]:
+def findings_in(
+    summary: Summary, by_check: dict[str, Spots], sizes: UsualSizes
+) -> Iterator[Finding]:
     """One for each place, under the check that speaks most clearly."""
     raw = [
         Finding(
@@ -73,7 +78,7 @@ def findings_in(summary: Summary, by_check: dict[str, Spots]) -> Iterator[Findin
         first = raw[0]
         same = [np.hypot(*np.subtract(f.centre, first.centre)[:2]) < _ONE_PLACE for f in raw]
         first.also = sorted({f.check for f, s in zip(raw, same, strict=True) if s} - {first.check})
-        _relate(first, summary.objects)
+        _relate(first, replace(summary.objects, boxes=sizes.restored(summary.objects)))
         raw = [f for f, s in zip(raw, same, strict=True) if not s]
         yield first
 

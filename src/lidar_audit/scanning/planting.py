@@ -60,8 +60,12 @@ def _trial(
     found = located = 0
     spots = scanner.spots(before), scanner.spots(after)
     for summary, old, new, places in zip(after, *spots, centres, strict=True):
-        known = {finding.centre for finding in findings_in(summary, old)}
-        fresh = [f.centre for f in findings_in(summary, new) if f.centre not in known]
+        known = {finding.centre for finding in findings_in(summary, old, scanner.sample.sizes)}
+        fresh = [
+            f.centre
+            for f in findings_in(summary, new, scanner.sample.sizes)
+            if f.centre not in known
+        ]
         gaps = np.linalg.norm(np.reshape(fresh, (-1, 1, 3)) - places, axis=2)
         found, located = found + bool(fresh), located + bool((gaps <= LOCATED).any())
     return Planted(

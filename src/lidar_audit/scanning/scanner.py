@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from numba import get_num_threads
@@ -24,7 +23,7 @@ _SAMPLE_FRAMES, _MOST_THREADS = 24, 4
 
 class Summary(NamedTuple):
     id: str
-    objects: Objects  # with resized boxes restored
+    objects: Objects
     by_check: dict[str, Any]  # without the checks that could not judge this frame
 
 
@@ -61,8 +60,7 @@ class Scanner:
     def summarise(self, frame: Frame) -> Summary:
         scene = Scene(frame)
         parts = {name: check.summarise(scene) for name, check in self.checks.items()}
-        objects = replace(frame.objects, boxes=self.sample.sizes.restored(frame.objects))
-        return Summary(frame.id, objects, {k: v for k, v in parts.items() if v is not None})
+        return Summary(frame.id, frame.objects, {k: v for k, v in parts.items() if v is not None})
 
     def spots(self, summaries: Sequence[Summary]) -> list[dict[str, Spots]]:
         """For each frame, by check."""

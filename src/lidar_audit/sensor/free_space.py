@@ -15,7 +15,7 @@ def passed_through(scan: Floats, placed: Placed) -> Mask:
     """Which of `(N, 3+)` points lie where, on both sides, each ray of their beam went farther."""
     x, y, z = scan[:, :3].T.copy()
     turns = 10.0 * placed.beam + np.arctan2(y, x)
-    order, passed = np.argsort(turns), np.zeros(len(scan), np.bool_)
+    order, passed = np.argsort(turns, kind="stable"), np.zeros(len(scan), np.bool_)
     ranges = np.sqrt(x * x + y * y + z * z).clip(min=1)
     passed[order] = _passed(turns[order], ranges[order], placed.beams.azimuth_step)
     return passed & placed.known

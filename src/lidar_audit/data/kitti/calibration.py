@@ -1,6 +1,7 @@
 """Calibration and road-plane files."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -28,19 +29,29 @@ Calibration = Mapping[str, Floats]
 
 
 def read_calibration(path: Path) -> Calibration:
+    text = read_text(path)
+    try:
+        return {key: matrix.copy() for key, matrix in _parsed(text).items()}
+    except InputError as error:
+        raise InputError(f"{path}{error}") from None
+
+
+@lru_cache(maxsize=64)  # A data set has few different ones.
+def _parsed(text: str) -> Calibration:
+    """A message goes on from the file's name."""
     matrices: dict[str, Floats] = {}
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         word, *fields = line.replace(":", " ").split() or [""]
         if key := _SPELLING.get(word.lower()):
-            values = _numbers(fields, _ENTRIES[key], f"{path}, line {number}: {key}").reshape(3, -1)
+            values = _numbers(fields, _ENTRIES[key], f", line {number}: {key}").reshape(3, -1)
             if key in _NEEDED and key in matrices and not np.array_equal(matrices[key], values):
-                raise InputError(f"{path}, line {number}: {key} is given twice, with other values")
+                raise InputError(f", line {number}: {key} is given twice, with other values")
             matrices[key] = values
     for key in _NEEDED:
         if key not in matrices:
-            raise InputError(f"{path}: has no {key} line")
+            raise InputError(f": has no {key} line")
         if abs(np.linalg.det(matrices[key][:, :3])) < 1e-9:
-            raise InputError(f"{path}: {key} cannot be inverted")
+            raise InputError(f": {key} cannot be inverted")
     return matrices
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lidar_audit.geometry.boxes import containing_box, resized
+from lidar_audit.geometry.cells import cluster_means
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Objects
 from lidar_audit.scanning.checks.base import Check, DoesNotApplyError, Spots
@@ -40,8 +41,7 @@ class BoxFit(Check[Spots]):
 
     def summarise(self, scene: Scene) -> Spots:
         boxes = scene.frame.objects.boxes
-        scores = [max(_spilt(scene, box), _unfilled(scene, row)) for row, box in enumerate(boxes)]
-        return np.column_stack([boxes[:, :3], scores])
+        return np.column_stack([boxes[:, :3], np.maximum(_spilt(scene), _unfilled(scene))])
 
     def learn(self, summaries: Sequence[Spots]) -> None:
         scores = np.concatenate(summaries)[:, 3]
@@ -52,25 +52,33 @@ class BoxFit(Check[Spots]):
         return list(summaries)
 
 
-def _spilt(scene: Scene, box: Floats) -> float:
-    """Of a cluster that lies all around the box: wholly near it, and seen past both its sides."""
-    near = scene.things[containing_box(scene.raised, resized(box, _AROUND)[None]) == 0]
-    if len(near) < _LEAST_POINTS:
-        return 0
-    own = scene.things == (thing := np.bincount(near).argmax())
-    count, (x, y, z) = np.count_nonzero(own), scene.raised[own, :3].T
-    aside = (x * box[1] - y * box[0]) / np.hypot(*box[:2])
-    surrounds = aside.min() < 0 < aside.max() and z.max() > box[2] + box[5] * 0.75
-    if not surrounds or np.count_nonzero(near == thing) < max(0.95 * count, _LEAST_POINTS):
-        return 0
-    return np.count_nonzero(scene.boxed[own] < 0) / count / _MOST_SPILT
+def _spilt(scene: Scene) -> Floats:
+    """`(M,)`: of a cluster that lies all around a box: wholly near it, and past both its sides."""
+    boxes, counts = scene.frame.objects.boxes, np.bincount(scene.things)
+    shares, scores = np.bincount(scene.things, scene.boxed < 0) / counts, np.zeros(len(boxes))
+    things = np.flatnonzero((counts >= _LEAST_POINTS) & (shares > _MOST_SPILT / 2))
+    centres = cluster_means(scene.raised[:, :2], scene.things)[things]
+    near = np.linalg.norm(centres[:, None] - boxes[:, :2], axis=2) < _AROUND / 2 * boxes[:, 3]
+    for thing, row in zip(things[near.nonzero()[0]], near.nonzero()[1], strict=True):
+        own, box = scene.raised.compress(scene.things == thing, axis=0), boxes[row]
+        aside = own[:, 0] * box[1] - own[:, 1] * box[0]
+        surrounds = aside.min() < 0 < aside.max() and own[:, 2].max() > box[2] + box[5] * 0.75
+        if surrounds and np.mean(containing_box(own, resized(box, _AROUND)[None]) == 0) > 0.95:
+            scores[row] = max(scores[row], shares[thing] / _MOST_SPILT)
+    return scores
 
 
-def _unfilled(scene: Scene, row: int) -> float:
-    """Of the height of a box that the sensor saw well, and whose top is not above its view."""
-    box, heights = scene.frame.objects.boxes[row], scene.raised[scene.boxed == row, 2]
-    top, nearest = box[2] + box[5] / 2, max(np.hypot(*box[:2]) - box[3] / 2, 1)
-    if len(heights) < _LEAST_POINTS or scene.frame.objects.difficulty[row] > 1:
-        return 0
-    top = min(top, nearest * np.tan(scene.polar[:, 1].max()))
-    return (top - heights.max()) / box[5] / _MOST_EMPTY
+def _unfilled(scene: Scene) -> Floats:
+    """`(M,)`: of the height of a box that was seen well, as far up as the sensor looks."""
+    objects, boxed = scene.frame.objects, scene.boxed[scene.boxed >= 0]
+    x, y, z, length, _, height, _ = objects.boxes.T
+    highest = np.full(len(objects), -np.inf, np.float32)
+    np.maximum.at(highest, boxed, scene.raised[:, 2][scene.boxed >= 0])
+    in_sight = np.maximum(np.hypot(x, y) - length / 2, 1) * np.tan(
+        scene.polar[:, 1].max(initial=-1)
+    )
+    empty = (np.minimum(z + height / 2, in_sight) - highest) / height
+    well_seen = (np.bincount(boxed, None, len(objects)) >= _LEAST_POINTS) & (
+        objects.difficulty <= 1
+    )
+    return np.where(well_seen, empty / _MOST_EMPTY, 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lidar_audit.geometry.cells import Cells
+from lidar_audit.geometry.cells import Cells, share_cells
 from lidar_audit.records.arrays import Ints, Mask
 from lidar_audit.scanning.checks.base import DoesNotApplyError, PointCheck, needed
 from lidar_audit.scanning.sample import Sample
@@ -28,8 +28,7 @@ class NearDuplicates(PointCheck):
             raise DoesNotApplyError("these scans repeat points everywhere, as merged sweeps do")
 
     def suspects(self, scene: Scene) -> Mask:
-        cells = Cells.of(scene.polar, self._cell)
-        return (cells.counts > 1)[cells.of_point]
+        return share_cells(scene.polar, self._cell)
 
 
 class Crowding(PointCheck):

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ class _Usual:
         for _ in range(3):
             self._trusted = set(map(id, trusted))
             self._counts = np.bincount(np.concatenate([o.cells for o in trusted]), None, _CELLS)
-            scores = np.array([self.weights(each).sum() for each in objects])
+            scores = np.array([self.weights(o).sum() if len(o.cells) else 0 for o in objects])
             cut = np.quantile(scores, 1 - _DOUBTED)
             trusted = [each for each, score in zip(objects, scores, strict=True) if score <= cut]
         for index in np.flatnonzero(scores > _ODD).tolist():
@@ -72,12 +73,27 @@ class _RareMarks(Check[list[Marks]]):
         self._sizes = sample.sizes
 
     @abstractmethod
-    def marked(self, around: Surroundings) -> Floats:
-        """`(K,)`: how much each point counts, or 0."""
+    def marked(self, around: Surroundings) -> tuple[Surroundings, Floats | float]:
+        """The points that count, and how much."""
 
     def summarise(self, scene: Scene) -> list[Marks]:
-        names = scene.frame.objects.names.tolist()
-        return [self._marks(names[each.row], each) for each in surroundings(scene, self._sizes)]
+        around, weights = self.marked(surroundings(scene, self._sizes))
+        local, half = around.local(), around.boxes[around.owners, 3:6] / 2
+        within = local.clip(-half, half)
+        places = within / half * _HALF + local - within
+        places[:, 1] = np.abs(places[:, 1])
+        steps = (places // _CELL + _CELLS_A_SIDE // 2).astype(np.int64).clip(0, _CELLS_A_SIDE - 1)
+        keys = around.owners * _CELLS + steps @ [_CELLS_A_SIDE**2, _CELLS_A_SIDE, 1]
+        keys, cell = np.unique(keys, return_inverse=True)
+        areas = np.bincount(cell, around.areas() * weights).astype(np.float64)
+        cells, centres = keys % _CELLS, cluster_means(around.points[:, :3], cell)
+        ends = pairwise(np.searchsorted(keys, np.arange(len(around.boxes) + 1) * _CELLS))
+        return [
+            Marks(name, box[3:6].tobytes(), cells[a:b], areas[a:b], centres[a:b])
+            for name, box, (a, b) in zip(
+                scene.frame.objects.names.tolist(), around.boxes, ends, strict=True
+            )
+        ]
 
     def learn(self, summaries: Sequence[list[Marks]]) -> None:
         classes = defaultdict(list)
@@ -101,30 +117,18 @@ class _RareMarks(Check[list[Marks]]):
         score = weights.sum()
         return [*(weights @ marks.centres / score), score] if score else []
 
-    def _marks(self, name: str, around: Surroundings) -> Marks:
-        weights, size = self.marked(around), around.box[3:6]
-        if not (chosen := weights > 0).any():
-            return Marks(name, size.tobytes(), np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 3)))
-        local = around.local[chosen]
-        within = local.clip(-size / 2, size / 2)
-        places = within / (size / 2) * _HALF + local - within
-        places[:, 1] = np.abs(places[:, 1])
-        steps = (places // _CELL + _CELLS_A_SIDE // 2).astype(np.int64).clip(0, _CELLS_A_SIDE - 1)
-        cells, cell = np.unique(steps @ [_CELLS_A_SIDE**2, _CELLS_A_SIDE, 1], return_inverse=True)
-        areas = np.bincount(cell, around.areas(chosen) * weights[chosen]).astype(np.float64)
-        centres = cluster_means(around.points[chosen, :3], cell)
-        return Marks(name, size.tobytes(), cells, areas, centres)
-
 
 class RareShape(_RareMarks):
     """Something above or beside an object, where few of its class have anything."""
 
     name, rare, limit = "rare-shape", 0.12, 70
 
-    def marked(self, around: Surroundings) -> Floats:
-        above = (np.abs(around.local[:, :2]) < around.box[3:5] / 2).all(axis=1) & ~around.inside
-        resting = around.local[above, 2].min(initial=np.inf) < around.box[5] / 2 + _RESTING
-        return np.where(above & resting, 1, _LOOSE) * ~around.inside
+    def marked(self, around: Surroundings) -> tuple[Surroundings, Floats]:
+        around = around.only(~around.inside)
+        local, half = around.local(), around.boxes[around.owners, 3:6] / 2
+        above = (np.abs(local[:, :2]) < half[:, :2]).all(axis=1)
+        carriers = around.owners[above & (local[:, 2] < half[:, 2] + _RESTING)]
+        return around, np.where(above & np.isin(around.owners, carriers), 1, _LOOSE)
 
 
 class RareIntensity(_RareMarks):
@@ -136,12 +140,15 @@ class RareIntensity(_RareMarks):
         super().__init__(sample)
         self._bright = float(np.quantile(needed(sample.intensities, _NO_INTENSITY), 0.9))
 
-    def marked(self, around: Surroundings) -> Floats:
+    def marked(self, around: Surroundings) -> tuple[Surroundings, float]:
         """White paint is bright all over, so a point must stand out from its object too."""
-        intensity = around.points[:, 3]
-        own = np.sort(intensity[around.inside])
-        paint = own[int(0.6 * len(own))] if len(own) else 0
-        return 1.0 * (intensity > max(self._bright, paint + 0.45 * self._bright))
+        intensity, paint = around.points[:, 3], np.zeros(len(around.boxes))
+        own = intensity[around.inside]
+        ends = np.searchsorted(around.owners[around.inside], np.arange(len(paint) + 1))
+        for row, (start, end) in enumerate(pairwise(ends)):
+            paint[row] = np.sort(own[start:end])[int(0.6 * (end - start))] if end > start else 0
+        least = np.maximum(self._bright, paint + 0.45 * self._bright)
+        return around.only(intensity > least[around.owners]), 1
 
 
 class Saturation(Check[Spots]):
@@ -155,12 +162,11 @@ class Saturation(Check[Spots]):
         self._saturated = 0.95 * needed(sample.intensities, _NO_INTENSITY).max()
 
     def summarise(self, scene: Scene) -> Spots:
-        spots = [
-            [*around.points[chosen, :3].mean(axis=0), around.areas(chosen).sum() / self._LIMIT]
-            for around in surroundings(scene, self._sizes)
-            if (chosen := around.points[:, 3] >= self._saturated).any()
-        ]
-        return np.reshape(spots, (-1, 4))
+        around = surroundings(scene, self._sizes)
+        around = around.only(around.points[:, 3] >= self._saturated)
+        owner = np.unique(around.owners, return_inverse=True)[1]
+        scores = np.bincount(owner, around.areas()) / self._LIMIT
+        return np.column_stack([cluster_means(around.points[:, :3], owner), scores])
 
     def learn(self, summaries: Sequence[Spots]) -> None:
         usual = np.median([each[:, 3].max(initial=0) for each in summaries])
