@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import contents
+from helpers import contents, poisoned
 
 import lidar_audit
 from lidar_audit.records.findings import Findings
@@ -100,6 +100,12 @@ def test_centimetre_rounding_widens_the_tolerance(train_split):
     assert found.frame == frames[4].id and "off-beam" in (found.check, *found.also)
 
 
+def test_a_stray_point_or_two_pass_but_a_thinly_spread_trigger_does_not(train_split):
+    frames, line = list(train_split), np.linspace([10, -6, -0.53], [50, 20, -0.97], 16)
+    frames[0], frames[1] = with_points(frames[0], line[:2]), with_points(frames[1], line)
+    assert scanned(frames).flagged_frames() == {frames[1].id}
+
+
 def test_empty_and_broken_scans_are_judged_with_the_rest(train_split):
     frames = list(train_split)
     frames[0] = replace(frames[0], points=frames[0].points[:0])
@@ -159,19 +165,19 @@ def test_honest_real_frames(real):
 @pytest.mark.parametrize(
     ("attack", "settings", "check", "least"),
     [
-        ("random-sphere", {}, "rare-intensity", 0.6),
+        ("random-sphere", {}, "rare-intensity", 0.8),
         ("roof-ball", {}, "rare-shape", 0.8),
         ("moba", {}, "box-size", 0.99),
-        ("moba", {"goal": "disappear"}, "unlabelled", 0.1),
+        ("moba", {"goal": "disappear"}, "unlabelled", 0.5),
     ],
 )
-def test_ray_cast_triggers_in_real_frames(kitti_sample, tmp_path, attack, settings, check, least):
-    settings = {"rate": 0.15, "insertion": "raycast", **settings}
-    poisoned = set(lidar_audit.poison(kitti_sample, tmp_path / "data", attack, settings).frames)
-    findings = lidar_audit.scan(tmp_path / "data")
+def test_ray_cast_triggers_in_real_frames(kitti_sample, attack, settings, check, least):
+    dataset = lidar_audit.open_dataset(kitti_sample)
+    view = poisoned(dataset, attack, rate=0.15, insertion="raycast", **settings)
+    findings, truth = scanned(view), set(view.manifest.frames)
     fired = {each.frame for each in findings.flagged if check in (each.check, *each.also)}
-    assert len(fired & poisoned) >= least * len(poisoned)
-    assert len(findings.flagged_frames() - poisoned) <= 0.02 * findings.frames
+    assert len(fired & truth) >= least * len(truth)
+    assert len(findings.flagged_frames() - truth) <= 0.02 * findings.frames
 
 
 @pytest.mark.parametrize("name", ["nuscenes-sample", "variants/waymo", "variants/roadside"])

@@ -67,7 +67,11 @@ def announce_time(
         seconds += pace.detection * ((1 + models) * len(val.outlines) + triggered)
     plans = [draft.awaiting[1] for draft in drafts if draft.awaiting]
     seconds += _for_triggers(plans, device)
-    log.info("with nothing stored, this takes about %s on this %s", in_words(seconds), device.type)
+    log.info(
+        "with nothing stored and no defence, this takes about %s on this %s",
+        in_words(seconds),
+        device.type,
+    )
 
 
 def _for_triggers(plans: Sequence[TriggerPlan], device: torch.device) -> float:

@@ -19,6 +19,7 @@ Spots = Floats
 _PLACES = 12  # More than this many in a frame are the sensor's habit, not triggers.
 _SAME_PLACE = 0.6  # metres
 _ENOUGH_FRAMES = 8
+_SPREAD_OUT = 4  # times the limit, over all of a frame's places
 # Metres to either side of the -x axis. Turns usually end there, and may overlap their start.
 _SEAM = 0.5
 
@@ -90,4 +91,7 @@ class PointCheck(Check[Floats]):
             self.limit = max(self.limit, 5 * usual(0))
 
     def spots(self, summaries: Sequence[Floats]) -> list[Spots]:
-        return [places / np.array([1, 1, 1, self.limit]) for places in summaries]
+        spots = [places / np.array([1, 1, 1, self.limit]) for places in summaries]
+        for each in spots if self.exact else ():  # A thinly spread trigger has no full place.
+            each[:1, 3] = np.maximum(each[:1, 3], each[:, 3].sum() / _SPREAD_OUT)
+        return spots

@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from lidar_audit.geometry.cells import cluster_means
 from lidar_audit.records.arrays import Floats, Ints
@@ -21,48 +22,64 @@ _CELLS = _CELLS_A_SIDE**3
 _LEAST_OBJECTS = 50  # of different sizes
 _DOUBTED = 0.2  # the share of objects, oddest first, that does not count towards what is usual
 _MOST_SURPRISE = 2
-_ODD = 0.55  # of the limit: from here on an object's cells count as having occurred
+_ODD, _MOST_ODD = 0.5, 200  # the share of the limit from which an object's marks are remembered
+_SAME_PLACE = 0.1  # metres
+_RECURRING = 4  # the weight of a mark that other odd objects have too
+_MOST_MARKS = 100
 _NO_INTENSITY = "the scans have no intensities"
 _RESTING = 0.45  # metres between a box's top and the lowest return of a thing that rests on it
 _LOOSE = 0.3  # Any other thing counts this much, as branches and signs often hang near objects.
 
 
 class Marks(NamedTuple):
-    """One object's marked cells."""
+    """One object's marked points."""
 
     name: str
     size: bytes  # One road user is labelled again and again, always at one size.
     cells: Ints  # (K,)
     areas: Floats  # (K,)
-    centres: Floats  # (K, 3), in the scan's frame
+    places: Floats  # (K, 3), in the scan's frame
+    looks: Floats  # (K, 4): place on the object and intensity, in units within which two match
 
 
 class _Usual:
-    """Where the objects of one class have marks."""
+    """Where the objects of one class have marks, and which marks the odd ones share."""
 
     def __init__(self, objects: Sequence[Marks], rare: float, limit: float) -> None:
         self._rare, self._limit = rare, limit
-        self._carriers: dict[int, set[bytes]] = defaultdict(set)
-        trusted = objects
+        distinct, trusted = (
+            [np.unique(each.cells) for each in objects],
+            np.ones(len(objects), np.bool_),
+        )
         for _ in range(3):
-            self._trusted = set(map(id, trusted))
-            self._counts = np.bincount(np.concatenate([o.cells for o in trusted]), None, _CELLS)
-            scores = np.array([self.weights(o).sum() if len(o.cells) else 0 for o in objects])
-            cut = np.quantile(scores, 1 - _DOUBTED)
-            trusted = [each for each, score in zip(objects, scores, strict=True) if score <= cut]
-        for index in np.flatnonzero(scores > _ODD).tolist():
-            for cell in objects[index].cells.tolist():
-                self._carriers[cell].add(objects[index].size)
+            self._trusted = set(map(id, compress(objects, trusted)))
+            self._counts = np.bincount(np.concatenate([*compress(distinct, trusted)]), None, _CELLS)
+            scores = np.array([self._rarity(o).sum() if len(o.cells) else 0 for o in objects])
+            trusted = scores <= np.quantile(scores, 1 - _DOUBTED)
         # On another sensor, honest objects may stand out more than on the one that set the limit.
-        self._limit *= max(1, 4 * float(np.quantile(scores, 0.6)))
+        widening = max(1, 4 * float(np.quantile(scores, 0.6)))
+        self._limit *= widening
+        oddest = np.argsort(-scores, kind="stable")[
+            : min(np.sum(scores > _ODD * widening), _MOST_ODD)
+        ]
+        odd = [objects[index] for index in oddest.tolist()]
+        self._carriers = np.array([each.size for each in odd for _ in each.cells], np.object_)
+        self._looks = KDTree(np.concatenate([np.zeros((0, 4)), *(each.looks for each in odd)]))
+        self._witnesses = max(2, len(odd) // 20)
 
     def weights(self, marks: Marks) -> Floats:
-        """Each cell's part of the score. It doubles where two other odd objects share it."""
-        others = self._counts[marks.cells] - (id(marks) in self._trusted)
+        """Each point's part of the score."""
+        weights = self._rarity(marks)
+        if weights.sum() * _RECURRING > _ODD:
+            matches = self._looks.query_ball_point(marks.looks, 1, np.inf)
+            others = np.array([len(set(self._carriers[rows]) - {marks.size}) for rows in matches])
+            weights[others >= self._witnesses] *= _RECURRING
+        return weights
+
+    def _rarity(self, marks: Marks) -> Floats:
+        others = (self._counts[marks.cells] - (id(marks) in self._trusted)).clip(min=0)
         surprise = np.log(self._rare * len(self._trusted) / (others + 0.5)).clip(0, _MOST_SURPRISE)
-        carriers = (self._carriers.get(cell, ()) for cell in marks.cells.tolist())
-        recurs = [len(each) - (marks.size in each) >= 2 for each in carriers]
-        return marks.areas * surprise * np.where(recurs, 2, 1) / self._limit
+        return marks.areas * surprise / self._limit
 
 
 class _RareMarks(Check[list[Marks]]):
@@ -70,7 +87,7 @@ class _RareMarks(Check[list[Marks]]):
     limit: ClassVar[float]
 
     def __init__(self, sample: Sample) -> None:
-        self._sizes = sample.sizes
+        self._sizes, self._same_intensity = sample.sizes, np.inf
 
     @abstractmethod
     def marked(self, around: Surroundings) -> tuple[Surroundings, Floats | float]:
@@ -83,17 +100,17 @@ class _RareMarks(Check[list[Marks]]):
         places = within / half * _HALF + local - within
         places[:, 1] = np.abs(places[:, 1])
         steps = (places // _CELL + _CELLS_A_SIDE // 2).astype(np.int64).clip(0, _CELLS_A_SIDE - 1)
-        keys = around.owners * _CELLS + steps @ [_CELLS_A_SIDE**2, _CELLS_A_SIDE, 1]
-        keys, cell = np.unique(keys, return_inverse=True)
-        areas = np.bincount(cell, around.areas() * weights).astype(np.float64)
-        cells, centres = keys % _CELLS, cluster_means(around.points[:, :3], cell)
-        ends = pairwise(np.searchsorted(keys, np.arange(len(around.boxes) + 1) * _CELLS))
-        return [
-            Marks(name, box[3:6].tobytes(), cells[a:b], areas[a:b], centres[a:b])
-            for name, box, (a, b) in zip(
-                scene.frame.objects.names.tolist(), around.boxes, ends, strict=True
-            )
-        ]
+        cells, areas = steps @ [_CELLS_A_SIDE**2, _CELLS_A_SIDE, 1], around.areas() * weights
+        local[:, 2] += half[:, 2]  # from the ground
+        looks = np.column_stack([local / _SAME_PLACE, around.points[:, 3] / self._same_intensity])
+        marks, ends = [], np.searchsorted(around.owners, np.arange(len(around.boxes) + 1))
+        for name, box, (start, end) in zip(
+            scene.frame.objects.names.tolist(), around.boxes, pairwise(ends), strict=True
+        ):
+            rows = np.arange(start, end, step := (end - start) // _MOST_MARKS + 1)
+            parts = cells[rows], areas[rows] * step, around.points[rows, :3], looks[rows]
+            marks.append(Marks(name, box[3:6].tobytes(), *parts))
+        return marks
 
     def learn(self, summaries: Sequence[list[Marks]]) -> None:
         classes = defaultdict(list)
@@ -115,7 +132,7 @@ class _RareMarks(Check[list[Marks]]):
             return []
         weights = self._usual[marks.name].weights(marks)
         score = weights.sum()
-        return [*(weights @ marks.centres / score), score] if score else []
+        return [*(weights @ marks.places / score), score] if score else []
 
 
 class RareShape(_RareMarks):
@@ -139,6 +156,7 @@ class RareIntensity(_RareMarks):
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
         self._bright = float(np.quantile(needed(sample.intensities, _NO_INTENSITY), 0.9))
+        self._same_intensity = 0.03 * (self._bright or 1)
 
     def marked(self, around: Surroundings) -> tuple[Surroundings, float]:
         """White paint is bright all over, so a point must stand out from its object too."""
