@@ -1,6 +1,7 @@
 """Each defence by itself, against stand-in detectors whose behaviour is known."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,6 +96,13 @@ def test_off_beam_drops_added_points_and_no_others(train_split):
     assert alarm == len(triggered.points) - len(kept.points) > 180
 
 
+def test_the_manuals_example():
+    page, module = (Path(__file__).parents[1] / "docs/defences.md").read_text(), {}
+    exec(page.split("```python")[1].split("```")[0], module)
+    watch = module["DropBright"]().wrap(lambda frame: len(frame.points), kit())
+    assert watch(frame_of([[5, 0, 0, 0.2], [6, 0, 0, 0.3], [7, 0, 0, 1]])) == (2, 1)
+
+
 def test_carlo_drops_a_box_that_rays_pass_through():
     solid, hollow = grid(8.01, 30, 0.05), grid(30, 100, 0.08)
     assert penetration(solid, BOX) == pytest.approx([0, 6 * 6 / (16 * 8 * 8)], abs=0.015)
@@ -144,7 +152,8 @@ def test_pointcrt_drops_a_box_that_withstands_damage():
 def test_feature_screens_see_past_range(screen):
     rng, poisoned = np.random.default_rng(0), np.arange(100) % 10 == 0
     ranges, features = rng.uniform(5, 60, 100), rng.normal(size=(100, 16))
-    features[:, 0] += ranges
+    features[:, 0] = 0  # a dead channel
+    features[:, 2] += ranges
     features[poisoned, 1] += 12
 
     class Stub:

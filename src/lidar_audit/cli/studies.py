@@ -88,7 +88,7 @@ def _changes(assignments: list[str] | None, seed: int | None) -> dict[str, Any]:
 def _summarise(results: "Results", out: Path, as_json: bool) -> None:
     from lidar_audit.records.results import REPORT_FILE
     from lidar_audit.report.defence_tables import ranking
-    from lidar_audit.report.wording import interval, percent, points, title
+    from lidar_audit.report.wording import interval, percent, points, tenths, title
     from lidar_audit.study.external import instructions
 
     rows = [("attack", "verdict", "poisoned", "twin", "lift", "95% interval", "objects")]
@@ -110,7 +110,7 @@ def _summarise(results: "Results", out: Path, as_json: bool) -> None:
     if ranked := ranking(results):
         table = [("defence", "backdoors stopped", "most remaining", "mean AP lost")]
         table += [
-            (r.name, f"{r.stopped} of {r.formed}", points(r.worst), f"{r.ap_lost:.1f}")
+            (r.name, f"{r.stopped} of {r.formed}", points(r.worst), tenths(r.ap_lost))
             for r in ranked
         ]
         lines += ["", *output.columns(table, right_from=1)]

@@ -1,6 +1,5 @@
 """Screens that look for poisoned objects in the trained victim's features."""
 
-import warnings
 from abc import abstractmethod
 
 import numpy as np
@@ -33,13 +32,12 @@ class ActivationClustering(_ByFeatures):
     def suspicion(self, features: Floats) -> Floats:
         """How far each lies towards the smaller cluster."""
         from sklearn.cluster import KMeans
-        from sklearn.decomposition import FastICA
 
         if not (count := min(self.components, np.linalg.matrix_rank(features))):
             return np.zeros(len(features))
-        with warnings.catch_warnings(action="ignore"):  # k-means is blind to ICA's last rotation.
-            reduced = FastICA(count, random_state=0).fit_transform(features)
-            clusters = KMeans(2, n_init=10, random_state=0).fit(reduced)
+        # The paper's independent components are these, turned, and k-means is blind to a turn.
+        reduced = np.linalg.svd(features, full_matrices=False).U[:, :count]
+        clusters = KMeans(2, n_init=10, random_state=0).fit(reduced)
         smaller, larger = clusters.cluster_centers_[np.bincount(clusters.labels_).argsort()]
         return reduced @ (smaller - larger)
 

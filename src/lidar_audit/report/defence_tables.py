@@ -17,6 +17,7 @@ class Ranked(NamedTuple):
     stopped: int  # of those
     worst: float | None  # the most success that remains of any of them
     ap_lost: float  # the mean over classes and cells
+    below_twin: float  # the same from the twin, which shows too what the poison had cost
 
 
 def ranking(results: Results) -> list[Ranked]:
@@ -31,7 +32,14 @@ def ranking(results: Results) -> list[Ranked]:
         left = [effect.remaining.value or 0 for effect in formed]
         stopped = sum(value <= STOPPED for value in left)
         ap_lost = fmean(fmean(effect.ap_lost.values()) for _, effect in cells)
-        harm = 100 * fmean([max(value, 0) for value in left] or [0]) + max(ap_lost, 0)
-        ranked = Ranked(name, cells, len(left), stopped, max(left, default=None), ap_lost)
+        below_twin = fmean(
+            cell.clean_ap["twin"][k] - ap
+            for cell, _ in cells
+            for k, ap in cell.clean_ap["poisoned"].items()
+        )
+        harm = 100 * fmean(max(e.remaining.value or 0, 0) for _, e in cells) + max(ap_lost, 0)
+        ranked = Ranked(
+            name, cells, len(left), stopped, max(left, default=None), ap_lost, below_twin
+        )
         keyed.append(((-stopped / max(len(left), 1), harm), ranked))
     return [ranked for _, ranked in sorted(keyed, key=lambda pair: pair[0])]

@@ -45,6 +45,7 @@ def _filled(template: str, **values: object) -> str:
     environment.filters.update(
         percent=wording.percent,
         points=wording.points,
+        tenths=wording.tenths,
         interval=wording.interval,
         count=lambda number: f"{number:,}",
     )

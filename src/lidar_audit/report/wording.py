@@ -29,6 +29,10 @@ def points(change: float | None) -> str:
     return "n/a" if change is None else f"{round(100 * change, 1) + 0:+.1f}"
 
 
+def tenths(value: float) -> str:
+    return f"{value:z.1f}"
+
+
 def interval(estimate: Estimate) -> str:
     return f"{points(estimate.low)} to {points(estimate.high)}"
 

@@ -1,10 +1,9 @@
 """Every check over a data set, with only a summary of each frame in memory."""
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
-
-from numba import get_num_threads
 
 from lidar_audit.records.frame import Frame, Objects, spread_indices
 from lidar_audit.scanning.checks import beams, boxes, density, rounding, structures, unlabelled
@@ -39,7 +38,7 @@ class Scanner:
                 self.checks[kind.name] = kind(self.sample)
             except DoesNotApplyError as error:
                 self.reasons[kind.name] = str(error)
-        with ThreadPoolExecutor(min(get_num_threads(), _MOST_THREADS)) as pool:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
             summaries = pool.map(lambda index: self.summarise(read(index)), range(frames))
             try:
                 self.summaries = list(track(summaries, "scanning", frames))
