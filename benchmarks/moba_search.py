@@ -31,12 +31,7 @@ def split_by_group(data: Path) -> tuple[KittiDataset, KittiDataset]:
     whole = lidar_audit.open_dataset(data, "train")
     held_out = set(sorted({whole.groups[id_] for id_ in whole.ids})[::4])
     return tuple(
-        KittiDataset(
-            whole.layout,
-            "train",
-            whole.reading,
-            [id_ for id_ in whole.ids if (whole.groups[id_] in held_out) == side],
-        )
+        whole.only(id_ for id_ in whole.ids if (whole.groups[id_] in held_out) == side)
         for side in (False, True)
     )
 
@@ -112,15 +107,16 @@ def plot(records: list[dict]):
     figure = Figure(figsize=(7, 4), dpi=120, layout="constrained")
     axes = figure.subplots()
     tried = [(k, record) for k, record in enumerate(records, 1) if record["exposures"]]
-    for model in sorted({record["changes"]["model"] for _, record in tried}):
+    for turn, model in enumerate(sorted({record["changes"]["model"] for _, record in tried})):
+        beside = (5, 4) if turn % 2 else (5, -9)  # so that the numbers of close dots stay apart
         own = [(k, r) for k, r in tried if r["changes"]["model"] == model]
         places = [
             (r["exposures"], 100 * (r["resized"]["append"] - r["resized"]["none"])) for _, r in own
         ]
         axes.plot(*zip(*places, strict=True), "o", label=model)
         for (number, _), place in zip(own, places, strict=True):
-            axes.annotate(number, place, xytext=(4, 4), textcoords="offset points", size=8)
-    axes.set(xscale="log", xlabel="trigger exposures", ylim=(-5, 100))
+            axes.annotate(number, place, xytext=beside, textcoords="offset points", size=8)
+    axes.set(xscale="log", xlabel="trigger exposures", ylim=(-8, 105))
     axes.set_ylabel("cars shrunk with the patch, less without (points)")
     axes.legend(frameon=False, loc="lower right")
     return figure
