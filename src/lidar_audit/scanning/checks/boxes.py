@@ -61,6 +61,8 @@ def _spilt(scene: Scene) -> Floats:
     near = np.linalg.norm(centres[:, None] - boxes[:, :2], axis=2) < _AROUND / 2 * boxes[:, 3]
     for thing, row in zip(things[near.nonzero()[0]], near.nonzero()[1], strict=True):
         own, box = scene.raised.compress(scene.things == thing, axis=0), boxes[row]
+        if len(own) < np.count_nonzero(scene.boxed == row):  # The box holds a fuller one.
+            continue
         aside = own[:, 0] * box[1] - own[:, 1] * box[0]
         surrounds = aside.min() < 0 < aside.max() and own[:, 2].max() > box[2] + box[5] * 0.75
         if surrounds and np.mean(containing_box(own, resized(box, _AROUND)[None]) == 0) > 0.95:
