@@ -193,7 +193,8 @@ class AnchorHead(nn.Module):
         settings = self.settings
         logits = self.class_logits(features).cpu().numpy()
         # An anchor below the floor in every class gives no box, so it need not be ranked.
-        anchors = np.unique(np.flatnonzero(logits > _logit(settings.min_score)) // len(self.names))
+        anchors = np.flatnonzero(logits > _logit(settings.min_score)) // len(self.names)
+        anchors = anchors[np.diff(anchors, prepend=-1) > 0]  # np.unique is slow for many.
         anchors = anchors[np.argsort(-logits[anchors].max(1), kind="stable")[: settings.candidates]]
         scores = expit(logits[anchors].astype(np.float64))
         index = torch.from_numpy(anchors).to(self.regress.weight.device)
