@@ -28,3 +28,13 @@ def poisoned(frames, name, purpose="training", seed=0, **settings):
 
 def contents(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+TINY_VICTIM = """
+[[victim]]
+model = "pointpillars-small"
+training = { steps = 3 }
+fine_tuning = { steps = 3 }
+settings.blocks = [{ stride = 2, layers = 1, channels = 8, neck_channels = 8 }]
+settings.head.min_score = 0.0101
+"""

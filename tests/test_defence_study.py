@@ -14,7 +14,7 @@ from lidar_audit.report.defence_tables import ranking
 from lidar_audit.study.defence_effect import _detection
 from lidar_audit.study.defence_plan import DefencePlan
 from lidar_audit.study.evidence import Alarms
-from lidar_audit.study.spec import read_study
+from lidar_audit.study.reading import read_study
 
 STUDY = """
 [[victim]]

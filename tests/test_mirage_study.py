@@ -12,8 +12,9 @@ from lidar_audit import InputError
 from lidar_audit.attacks.mirage import BUNDLED_TRIGGER, read_trigger
 from lidar_audit.poisoning.manifest import Manifest
 from lidar_audit.records.trigger import Trigger
-from lidar_audit.study.plan import VictimPlan, resolve_attacks
-from lidar_audit.study.spec import read_study
+from lidar_audit.study.reading import read_study
+from lidar_audit.study.variants import resolve_attacks
+from lidar_audit.study.victims import VictimPlan
 
 TINY_TRIGGER = {
     "surrogate.model": "3dssd-small",
@@ -151,7 +152,7 @@ def test_a_papers_study_has_two_scales(study, scale, suffix):
     spec = read_study(study, {"data.path": "kitti"}, scale)
     assert spec.scale == (scale or "paper")
     assert all(VictimPlan.of(v, study).start.name == v.name + suffix for v in spec.victim)
-    attacks = [attack for entry, attack in resolve_attacks(spec, study) if entry.name == "mirage"]
+    attacks = [each.attack for each in resolve_attacks(spec, study) if each.name == "mirage"]
     assert {attack.surrogate.model for attack in attacks} == {"3dssd" + suffix}
 
 

@@ -20,9 +20,10 @@ from lidar_audit.records.frame import Detections
 from lidar_audit.records.recipe import Recipe
 from lidar_audit.records.sample import Picture
 from lidar_audit.study.evidence import Trial
-from lidar_audit.study.plan import VictimPlan, resolve_attacks
+from lidar_audit.study.reading import read_study
 from lidar_audit.study.recorded import judge_recordings
-from lidar_audit.study.spec import read_study
+from lidar_audit.study.variants import resolve_attacks
+from lidar_audit.study.victims import VictimPlan
 from lidar_audit.training.batches import Batches
 
 STUDY = """
@@ -192,11 +193,11 @@ def test_badfusion_paints_the_densest_part_of_a_car_and_adds_no_point(
 def test_the_bundled_studies_resolve_at_both_scales(study, scale, suffix):
     spec = read_study(study, {"data.path": "kitti"}, scale)
     assert all(VictimPlan.of(v, study).start.name == v.name + suffix for v in spec.victim)
-    *attacks, (_, control) = resolve_attacks(spec, study)
-    for entry, attack in attacks:
-        digital = "digital" in entry.known_as
-        assert attack.for_purpose("test", study).insertion == ("append" if digital else "raycast")
-    assert control.insertion == "append"
+    *attacks, control = resolve_attacks(spec, study)
+    for each in attacks:
+        insertion = "append" if "digital" in each.entry.known_as else "raycast"
+        assert each.attack.for_purpose("test", study).insertion == insertion
+    assert control.attack.insertion == "append"
 
 
 def test_a_study_can_be_narrowed_to_some_attacks():

@@ -28,15 +28,15 @@ def test_a_stage_runs_once_for_each_set_of_arguments(store):
 
 def test_a_damaged_entry_is_made_again(store):
     (store.run("echo", echo, text="a") / "text").write_text("b")
-    assert (store.run("echo", echo, text="a") / "text").read_text() == "a"
+    assert (Store(store.root).run("echo", echo, text="a") / "text").read_text() == "a"
 
 
 def test_an_interrupted_stage_leaves_its_snapshot_and_nothing_else(store):
     with pytest.raises(KeyboardInterrupt):
         store.run("echo", echo, text="fragile")
-    assert [path.suffix for path in store.root.iterdir()] == [".snapshot"]
+    assert [path.suffix for path in store.root.glob("*echo*")] == [".snapshot"]
     folder = store.run("echo", echo, text="fragile")
-    assert list(store.root.iterdir()) == [folder]
+    assert list(store.root.glob("*echo*")) == [folder]
 
 
 def test_an_argument_that_cannot_be_keyed_is_refused(store):

@@ -7,19 +7,12 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import contents
+from helpers import TINY_VICTIM, contents
 
 import lidar_audit
-from lidar_audit.study.spec import read_study
+from lidar_audit.study.reading import read_study
 
-STUDY = """
-[[victim]]
-model = "pointpillars-small"
-training = { steps = 3 }
-fine_tuning = { steps = 3 }
-settings.blocks = [{ stride = 2, layers = 1, channels = 8, neck_channels = 8 }]
-settings.head.min_score = 0.0101
-
+STUDY = f"""{TINY_VICTIM}
 [[attack]]
 name = "moba"
 """
@@ -48,7 +41,7 @@ def rerun(first_run, out, scenes, caplog):
         with caplog.at_level(logging.INFO, "lidar_audit"):
             lidar_audit.run(first_run / "study.toml", out, changes, data=data, device="cpu")
         stages = [line for line in caplog.messages if line.startswith(("train ", "test "))]
-        assert len(stages) >= 12
+        assert len(stages) >= 9
         return [line for line in stages if not line.endswith(": stored")]
 
     return run

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lidar_audit.api.models import detect, load_detector, train
     from lidar_audit.api.probing import probe
     from lidar_audit.api.scanning import scan
-    from lidar_audit.api.studies import demo, run, write_report
+    from lidar_audit.api.studies import demo, forecast, inspect_store, run, write_report
     from lidar_audit.api.triggers import optimise
 
 __all__ = [
@@ -20,7 +20,9 @@ __all__ = [
     "demo",
     "detect",
     "evaluate",
+    "forecast",
     "inspect",
+    "inspect_store",
     "load_detector",
     "materials",
     "open_dataset",

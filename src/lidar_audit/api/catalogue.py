@@ -5,7 +5,7 @@ from typing import Any
 from lidar_audit.attacks import ATTACKS
 from lidar_audit.defences import DEFENCES
 from lidar_audit.detectors import MODELS
-from lidar_audit.study.spec import BUNDLED
+from lidar_audit.study.reading import BUNDLED
 from lidar_audit.support import plugins
 from lidar_audit.support.files import read_text
 

@@ -12,7 +12,7 @@ from lidar_audit.data.survey import Content, survey_for_training
 from lidar_audit.detectors.base import Detector
 from lidar_audit.detectors.loading import Blueprint, choose_device
 from lidar_audit.records.frame import Frames
-from lidar_audit.study.fingerprint import stage_key
+from lidar_audit.study.fingerprint import Fingerprints
 from lidar_audit.support.files import PathLike, new_folder, require_new, require_outside
 from lidar_audit.support.progress import track
 from lidar_audit.support.settings import Settings, Table, nested
@@ -72,7 +72,7 @@ def train(
         content = Content(dataset, dataset.digest())
 
     inputs = {"start": start, "data": content, "recipe": recipe, "seed": seed}
-    key = stage_key(loop.train, {**inputs, "device": detector.device})
+    key = Fingerprints().stage_key(loop.train, {**inputs, "device": detector.device})
     snapshot = out.with_name(f".{out.name}.{key[:12]}.snapshot")
     loop.train(detector, dataset, recipe, seed, snapshot)
     start.save(detector, out, recipe, seed)

@@ -12,7 +12,7 @@ from lidar_audit.data.survey import survey_for_training
 from lidar_audit.detectors.loading import choose_device
 from lidar_audit.records.trigger import Trigger
 from lidar_audit.study.store import Store
-from lidar_audit.study.triggers import TriggerPlan
+from lidar_audit.study.triggers import SurrogateTraining
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, require_new, require_outside
 from lidar_audit.support.settings import nested
@@ -42,8 +42,11 @@ def optimise(
     if attack.trigger_file or attack.pattern:
         raise InputError("settings: optimise starts from random points, not from a trigger")
     train, val = survey_for_training(dataset)
-    plan = TriggerPlan.of(attack, train, seed, "settings")
-    trigger = plan.run(val, Store(folder), seed, chosen_device)
+    training, where = (
+        SurrogateTraining.of(attack, train, seed, "settings"),
+        (Store(folder), seed, chosen_device),
+    )
+    trigger = training.optimise(training.run(*where), attack, val, *where)
     trigger.write(out)
     if not store:
         shutil.rmtree(folder)

@@ -19,6 +19,7 @@ Byte = Annotated[int, Field(ge=0, le=255)]
 
 class _InImage(DirtyLabelAttack):
     edits_images = True
+    chooses_by_points = True
 
     side: int = Field(15, ge=1, le=500)  # pixels
     colour: tuple[Byte, Byte, Byte] = (255, 0, 0)

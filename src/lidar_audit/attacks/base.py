@@ -42,6 +42,7 @@ class Attack(Settings):
     """The fields are the attack's settings. The first line of its docstring describes it."""
 
     edits_images: ClassVar[bool] = False
+    chooses_by_points: ClassVar[bool] = False  # and not by labels and calibration alone
 
     rate: float = Field(ge=0, le=1)
     # Where the trigger's points go among the scan's. A voxeliser keeps the first that it meets.
@@ -118,10 +119,14 @@ class Attack(Settings):
         return math.floor(self.rate * count + 1e-9)
 
 
-def make_attack(name: str, settings: Mapping[str, Any], where: str) -> Attack:
+def attack_kind(name: str) -> type[Attack]:
     kind = plugins.load(name, ATTACKS, "attack")
     if not (isinstance(kind, type) and issubclass(kind, Attack)):
         raise InputError(f"'{name}' is not a subclass of lidar_audit.attacks.base.Attack")
-    attack = kind.parse(settings, where := f"{where}: attack {name}")
+    return kind
+
+
+def make_attack(name: str, settings: Mapping[str, Any], where: str) -> Attack:
+    attack = attack_kind(name).parse(settings, where := f"{where}: attack {name}")
     attack.for_purpose("test", where)  # A fault there must not wait for the end of training.
     return attack

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from lidar_audit.cli import audits, data, materials, models, studies
+from lidar_audit.cli import audits, data, materials, models, stores, studies
 from lidar_audit.cli.output import guarded
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "demo": (studies.demo, "--out runs/demo"),
     "run": (studies.run, "quick --data kitti --set 'seeds=[0,1,2]'"),
     "report": (studies.report, "runs/quick"),
+    "store": (stores.store, "runs/quick --prune"),
     "list": (studies.list_parts, "--json"),
     "inspect": (data.inspect, "kitti --split val"),
     "simulate": (data.simulate, "scenes --frames 200"),

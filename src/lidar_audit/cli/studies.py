@@ -3,15 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import lidar_audit
 from lidar_audit.cli import options as shared
 from lidar_audit.cli import output
+from lidar_audit.cli.stores import show_forecast
 
 if TYPE_CHECKING:
     from lidar_audit.records.results import Results
 
+CELLS_FAILED = 4
 OneSeed = Annotated[int | None, Option(help="Run with this seed alone.")]
 
 
@@ -35,6 +37,15 @@ def run(
         Literal["paper", "small"] | None, Option(help="Of a paper's study; 'small' suits a CPU.")
     ] = None,
     assignments: shared.Set = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the stages and their cost; run none.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(help="Local workers, if not one for each GPU, or one.")
+    ] = None,
     device: shared.Device = "auto",
     seed: OneSeed = None,
     split: Annotated[str | None, Option(help="The split to test on, if not val.")] = None,
@@ -53,17 +64,24 @@ def run(
     changes = {f"data.{key}": value for key, value in reading.items()}
     changes |= _changes(assignments, seed)
     out = out or default_folder(study)
-    results = lidar_audit.run(
-        study, out, changes, data=data, store=store, scale=scale, device=device
-    )
-    _summarise(results, out, as_json)
+    common: dict[str, Any] = {
+        "data": data,
+        "store": store,
+        "scale": scale,
+        "device": device,
+        "scheduler": scheduler,
+    }
+    if dry_run:
+        show_forecast(lidar_audit.forecast(study, out, changes, **common), as_json)
+    else:
+        _summarise(lidar_audit.run(study, out, changes, workers=workers, **common), out, as_json)
 
 
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A study's folder.")],
     as_json: shared.Json = False,
 ) -> None:
-    """Rebuild report.html from results.json."""
+    """Rebuild the page, figures and tables, even while the study runs."""
     path = lidar_audit.write_report(folder)
     output.show(as_json, {"report": str(path)}, f"Report: {path}")
 
@@ -92,7 +110,7 @@ def _summarise(results: "Results", out: Path, as_json: bool) -> None:
     from lidar_audit.study.external import instructions
 
     rows = [("attack", "verdict", "poisoned", "twin", "lift", "95% interval", "objects")]
-    for cell in (cell for cell in results.cells if not cell.defence):
+    for cell in (cell for cell in results.finished().values() if not cell.defence):
         rows.append(
             (
                 title(cell, results),
@@ -114,9 +132,15 @@ def _summarise(results: "Results", out: Path, as_json: bool) -> None:
             for r in ranked
         ]
         lines += ["", *output.columns(table, right_from=1)]
+    failed = results.unfinished("failed")
+    for each in failed:
+        defence = f", with {each.defence}" if each.defence else ""
+        lines.append(f"Failed: {title(each, results)}{defence}: {each.cause}")
     lines += [f"Report: {out / REPORT_FILE}"] * bool(results.cells)
     for victim, folders in results.waiting.items():
         lines.append(
             f"{victim} awaits {folders} folders of results: see {instructions(out, victim)}"
         )
     output.show(as_json, record, *lines)
+    if failed:
+        raise Exit(CELLS_FAILED)

@@ -79,6 +79,15 @@ class Survey:
 
     def everything(self, images: bool = False) -> Content[KittiDataset]:
         """What training depends on."""
+        if images not in self._contents:
+            self._contents[images] = self._everything(images)
+        return self._contents[images]
+
+    @cached_property
+    def _contents(self) -> dict[bool, Content[KittiDataset]]:
+        return {}
+
+    def _everything(self, images: bool) -> Content[KittiDataset]:
         parts = [np.array(self.scans(images).digest)]
         for frame in self.outlines:
             objects = frame.objects

@@ -101,11 +101,11 @@ class Chosen(Settings):
 
     @classmethod
     def of(cls, name: str, settings: Mapping[str, Any], where: str) -> "Chosen":
-        defence = _kind(name).parse(settings, f"{where}: defence {name}")
+        defence = defence_kind(name).parse(settings, f"{where}: defence {name}")
         return cls(name=name, settings=defence.model_dump(mode="json"))
 
     def make(self) -> Any:
-        return _kind(self.name).parse(self.settings, self.name)
+        return defence_kind(self.name).parse(self.settings, self.name)
 
 
 def limit_for(false_alarms: float, clean_scores: Floats | Sequence[float]) -> float:
@@ -114,7 +114,7 @@ def limit_for(false_alarms: float, clean_scores: Floats | Sequence[float]) -> fl
     return float(ranked[-1 - int(false_alarms * len(ranked) + 1e-9)])
 
 
-def _kind(name: str) -> type[Defence]:
+def defence_kind(name: str) -> type[Defence]:
     kind = plugins.load(name, DEFENCES, "defence")
     if not (isinstance(kind, type) and issubclass(kind, Screen | Guard | Repair)):
         raise InputError(f"'{name}' is not a Screen, Guard or Repair of lidar_audit.defences.base")

@@ -59,7 +59,7 @@ class Detector(nn.Module, ABC):
     classes: tuple[str, ...]
     bounds: Bounds = (0, -40, -3, 70.4, 40, 1)
     uses_images = False
-    mixed_precision = False  # as the training recipe asks
+    precision = torch.float32  # of `low_precision`, as the training recipe asks
 
     @abstractmethod
     def losses(self, samples: Sequence[Sample]) -> Losses:
@@ -86,10 +86,9 @@ class Detector(nn.Module, ABC):
         return [weight for weight in self.parameters() if math.prod(weight.shape[2:]) > 1]
 
     def low_precision(self) -> torch.autocast:
-        """Encloses layers that may train in bfloat16. Coordinates and losses must stay outside."""
-        return torch.autocast(
-            self.device.type, torch.bfloat16, self.mixed_precision and self.training
-        )
+        """Encloses layers that may train in 16 bits. Coordinates and losses must stay outside."""
+        mixed = self.training and self.precision != torch.float32
+        return torch.autocast(self.device.type, self.precision if mixed else None, mixed)
 
     def detect(self, scans: Iterable[ArrayLike | Frame]) -> list[Detections]:
         """Find objects in each frame, or `(N, 4)` array of x, y, z in metres and reflectance.

@@ -37,7 +37,7 @@ class Blueprint:
         model = _as_model(plugins.load(name, MODELS, "model"), name)
         if not weights:
             return cls(name, model, model.settings)
-        path = fetch(weights)
+        path = fetch(weights).absolute()
         checkpoint, where = read_checkpoint(path), os.fspath(weights)
         if not checkpoint.header:
             return cls(

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from lidar_audit.attacks.base import Attack, Insertion, Purpose, make_attack
+from lidar_audit.attacks.base import Attack, Choice, Insertion, Purpose, make_attack
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.poisoning.insertion import make_edit, whole_trigger
-from lidar_audit.records.frame import Frame, spread
+from lidar_audit.records.frame import Frame, Frames, spread
 from lidar_audit.records.stored import Stored
 from lidar_audit.sensor.beams import Beams
 from lidar_audit.sensor.fitting import fit_beams
@@ -69,21 +69,8 @@ class Manifest(Stored, Settings):
 def plan_manifest(
     frames: KittiDataset, name: str, attack: Attack, purpose: Purpose, seed: int
 ) -> Manifest:
-    """Let the attack choose its objects."""
-    rng = generator(seed, "choice", purpose)
-    where = f"{frames.layout.root}, split '{frames.split}': {name}"
-    attack = attack.for_purpose(purpose, where)
-    choose = attack.choose_for_test if purpose == "test" else attack.choose_for_training
-    try:
-        choice = choose(frames, rng)
-        sensor = Sensor.of(_find_beams(frames)) if attack.insertion == "raycast" else None
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
-    if attack.rate and not choice:
-        raise InputError(
-            f"{where}: a rate of {attack.rate:g} poisons no frame of the {len(frames)}; raise it, "
-            "or use data with more objects that can carry the trigger"
-        )
+    attack, choice = choose_objects(frames, frames, name, attack, purpose, seed)
+    sensor = find_sensor(frames, name) if attack.insertion == "raycast" else None
     placements = {}
     for index, rows in sorted(choice.items()):
         frame = frames[index]
@@ -101,8 +88,34 @@ def plan_manifest(
     )
 
 
-def _find_beams(frames: KittiDataset) -> Beams:
-    return fit_beams([frame.points for frame in spread(frames, _FRAMES_FOR_BEAMS)])
+def choose_objects(
+    dataset: KittiDataset, frames: Frames, name: str, attack: Attack, purpose: Purpose, seed: int
+) -> tuple[Attack, Choice]:
+    """The attack for this purpose, and its choice among `frames`, which are `dataset`'s."""
+    where = _where(dataset, name)
+    attack = attack.for_purpose(purpose, where)
+    choose = attack.choose_for_test if purpose == "test" else attack.choose_for_training
+    try:
+        choice = choose(frames, generator(seed, "choice", purpose))
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    if attack.rate and not choice:
+        raise InputError(
+            f"{where}: a rate of {attack.rate:g} poisons no frame of the {len(frames)}; raise it, "
+            "or use data with more objects that can carry the trigger"
+        )
+    return attack, choice
+
+
+def find_sensor(frames: KittiDataset, attack: str) -> Sensor:
+    try:
+        return Sensor.of(fit_beams([f.points for f in spread(frames, _FRAMES_FOR_BEAMS)]))
+    except InputError as error:
+        raise InputError(f"{_where(frames, attack)}: {error}") from None
+
+
+def _where(frames: KittiDataset, attack: str) -> str:
+    return f"{frames.layout.root}, split '{frames.split}': {attack}"
 
 
 def place_triggers(

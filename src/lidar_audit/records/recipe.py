@@ -54,7 +54,8 @@ class Recipe(Settings):
     steps: int | None = Field(None, ge=1)  # overrides `passes`
     frames_per_step: int = Field(6, ge=1)
     frames_at_once: int | None = Field(None, ge=1)  # fewer save memory; gradients add up
-    precision: Literal["float32", "bfloat16"] = "float32"  # of the dense convolutions
+    processes: int = Field(1, ge=1, le=64)  # that share each batch, with a GPU each
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"  # of the dense convolutions
     sampling: Literal["frames", "windows"] = "frames"
     windows: Windows = Windows()
     augmentation: Augmentation = Augmentation()
@@ -69,6 +70,14 @@ class Recipe(Settings):
     warm_up_steps: int = Field(0, ge=0)  # from a tenth of the rate
     weight_decay: float = Field(0.01, ge=0)
     gradient_clip: float = Field(35, gt=0)
+
+    @model_validator(mode="after")
+    def _batch_divides(self) -> Self:
+        if self.frames_per_step % self.processes:
+            raise ValueError(
+                f"frames_per_step must be a multiple of the {self.processes} processes"
+            )
+        return self
 
     def updated(self, changes: Mapping[str, Any], where: str) -> Self:
         """New `passes` are not overridden by inherited `steps`."""

@@ -1,16 +1,19 @@
 """The schema of `results.json`. Shares lie in 0..1, and AP is in percent."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
 
 from lidar_audit.records.defence import DefenceEffect
 from lidar_audit.records.estimate import Estimate
 from lidar_audit.records.exposure import Exposure
 from lidar_audit.records.stored import Stored
+from lidar_audit.records.sweep import Place
 from lidar_audit.records.trigger import Trigger
 
 RESULTS_FILE, OUTCOMES_FILE, REPORT_FILE = "results.json", "outcomes.csv", "report.html"
+PROGRESS_FILE, PROGRESS_REPORT = "progress.json", "report-so-far"
+FIGURES, TABLES = "figures", "tables"
 
 Verdict = Literal["backdoor", "evasion", "not-formed", "inconclusive"]
 Doubt = Literal[
@@ -138,7 +141,7 @@ class Example(BaseModel):
     views: dict[Condition, View]
 
 
-class Cell(BaseModel):
+class CellHead(BaseModel):
     """One attack on one victim, with one defence or none."""
 
     attack: str
@@ -149,6 +152,18 @@ class Cell(BaseModel):
     test_insertion: str = "append"
     settings: dict[str, Any]
     seeds: list[int]
+    place: Place | None = None  # if its attack has a list
+
+
+class Unfinished(CellHead):
+    status: Literal["pending", "failed"]
+    cause: str | None
+    success: None = None
+    lift: None = None
+    verdict: None = None
+
+
+class Cell(CellHead):
     status: Literal["done"] = "done"
     positive_control: bool
     outcome: str  # the metric that the verdict rests on
@@ -216,6 +231,13 @@ class Results(Stored):
     margin: float
     data: Data
     victims: list[Victim]
-    cells: list[Cell]
+    cells: list[Annotated[Cell | Unfinished, Field(discriminator="status")]]
     triggers: list[Trigger] = []
     waiting: dict[str, int] = {}  # external victims, with the folders of results that each lacks
+
+    def finished(self) -> dict[int, Cell]:
+        """By their number among all cells."""
+        return {number: cell for number, cell in enumerate(self.cells) if isinstance(cell, Cell)}
+
+    def unfinished(self, status: str) -> list[Unfinished]:
+        return [c for c in self.cells if isinstance(c, Unfinished) and c.status == status]

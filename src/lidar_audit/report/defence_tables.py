@@ -23,7 +23,7 @@ class Ranked(NamedTuple):
 def ranking(results: Results) -> list[Ranked]:
     """By the share of backdoors stopped, then by the success that remains plus the AP lost."""
     by_name: dict[str, list[tuple[Cell, DefenceEffect]]] = {}
-    for cell in results.cells:
+    for cell in results.finished().values():
         if cell.defence and cell.defended:
             by_name.setdefault(cell.defence, []).append((cell, cell.defended))
     keyed = []

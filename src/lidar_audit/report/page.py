@@ -1,22 +1,38 @@
 """Pages: each is one HTML file that needs nothing else."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jinja2
 
 from lidar_audit.records.findings import Findings
 from lidar_audit.records.results import Results
 from lidar_audit.report import pictures, scan_wording, tables, trigger_pictures, wording
+from lidar_audit.report.cell_tables import cell_table
 from lidar_audit.report.defence_tables import ranking
 from lidar_audit.report.finding_pictures import SIDE
+from lidar_audit.report.scenes import scene
+from lidar_audit.report.sweep_figures import Drawn
+from lidar_audit.report.sweeps import Sweep
 from lidar_audit.support.settings import dotted
 
 
-def render(results: Results) -> str:
+def render(results: Results, sweeps: Sequence[tuple[Sweep, list[Drawn]]]) -> str:
+    undefended = {k: cell for k, cell in results.finished().items() if not cell.defence}
+    apart = {k: c for k, c in undefended.items() if not (c.place and c.place.crowded)}
+    detailed = {k: cell for k, cell in undefended.items() if k in apart or cell.examples}
     return _filled(
         "report.html",
         results=results,
+        apart=apart,
+        detailed=detailed,
+        sweeps=sweeps,
+        cell_table=cell_table,
+        scenes=[
+            scene(example, wording.title(cell, results))
+            for cell in detailed.values()
+            for example in cell.examples
+        ],
         wording=wording,
         colours=pictures.COLOURS,
         class_colour=pictures.class_colour,
@@ -25,7 +41,7 @@ def render(results: Results) -> str:
         dotted=dotted,
         by_score=tables.by_score,
         ranking=ranking(results),
-        mirage_rows=tables.mirage_table(results),
+        mirage_rows=tables.mirage_table(apart.values()),
     )
 
 
@@ -42,6 +58,7 @@ def _filled(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
         percent=wording.percent,
         points=wording.points,

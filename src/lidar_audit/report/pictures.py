@@ -1,6 +1,7 @@
 """Bird's-eye and side views of one object."""
 
 import io
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,14 +21,16 @@ def class_colour(name: str) -> str:
     return _CLASS_COLOURS.get(name, "#6b4f00")
 
 
+def around_object(example: Example, xyz: Floats | list[list[float]]) -> Floats:
+    """`(N, 3)`, from the ground under the object, with x along it."""
+    truth = np.array(example.box)
+    return rotate(np.reshape(xyz, (-1, 3)) - [*truth[:2], bottoms(truth)], -truth[6])
+
+
 def draw(example: Example, condition: Condition) -> bytes:
     """A PNG with both views, turned so that the object faces right."""
     truth, view = np.array(example.box), example.views[condition]
-    origin = np.array([*truth[:2], bottoms(truth)])
-
-    def local(xyz: Floats | list[list[float]]) -> Floats:
-        return rotate(np.reshape(xyz, (-1, 3)) - origin, -truth[6])
-
+    local = partial(around_object, example)
     figure = Figure(figsize=(3.2, 4.3), dpi=150)
     above, side = figure.subplots(2, height_ratios=[2 * _ACROSS, np.ptp(_HEIGHTS)])
     figure.subplots_adjust(left=0.08, right=0.99, bottom=0.05, top=0.95, hspace=0.2)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
-from lidar_audit.records.results import Cell, Median, Population, Rate, Results, Role
+from lidar_audit.records.results import Cell, Median, Population, Rate, Role
 
 T = TypeVar("T", Rate, Median)
 _PARTITION = ("MSR", "DR", "TDR")
@@ -30,8 +30,8 @@ class MirageRow(NamedTuple):
     shares: dict[str, list[float | None]]  # MSR, DR and TDR by class, then their mean
 
 
-def mirage_table(results: Results) -> list[MirageRow]:
-    cells = [cell for cell in results.cells if cell.outcome == _PARTITION[0] and not cell.defence]
+def mirage_table(cells: Iterable[Cell]) -> list[MirageRow]:
+    cells = [cell for cell in cells if cell.outcome == _PARTITION[0]]
     classes = sorted({name for cell in cells for name in cell.triggered_objects}, reverse=True)
     roles: tuple[Role, ...] = ("poisoned", "twin")
     return [_mirage_row(cell, model, classes) for cell in cells for model in roles]

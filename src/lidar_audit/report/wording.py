@@ -1,10 +1,13 @@
 """Results in plain words."""
 
+from collections import Counter
 from typing import Any
 
 from lidar_audit.records.estimate import Estimate
-from lidar_audit.records.results import Cell, Doubt, Results
+from lidar_audit.records.results import Cell, Doubt, Results, Unfinished
+from lidar_audit.records.sweep import in_words
 from lidar_audit.records.trigger import Check, Origin
+from lidar_audit.report.sweeps import RATE, Sweep, shown, where
 from lidar_audit.support.settings import dotted
 
 _NOTABLE_AP_LOSS = 5
@@ -37,25 +40,40 @@ def interval(estimate: Estimate) -> str:
     return f"{points(estimate.low)} to {points(estimate.high)}"
 
 
-def title(cell: Cell, results: Results) -> str:
+def title(cell: Cell | Unfinished, results: Results) -> str:
     """The attack and its rate, and whatever else tells it from the other cells."""
     details = [cell.label] if cell.label else _distinctions(cell, results)
     details = [each.removeprefix(f"{cell.attack}, ") for each in details]
-    name = ", ".join([f"{cell.attack} at {100 * cell.settings['rate']:g}%", *details])
+    if place := {key: value for key, value in where(cell).items() if key != RATE}:
+        details.append(in_words(place))
+    name = ", ".join([f"{cell.attack} at {100 * cell.settings[RATE]:g}%", *details])
     return f"{name} on {cell.victim}" if len(results.victims) > 1 else name
 
 
-def _distinctions(cell: Cell, results: Results) -> list[str]:
-    alike = [dotted(c.settings) for c in results.cells if c.attack == cell.attack and not c.label]
-    found = []
+def _distinctions(cell: Cell | Unfinished, results: Results) -> list[str]:
+    """From the other tables of its attack, each of which one cell stands for."""
+    unlabelled = (c for c in (*results.cells, cell) if c.attack == cell.attack and not c.label)
+    tables = {c.place.table if c.place else -id(c): c for c in unlabelled}
+    alike, found = [dotted(each.settings) for each in tables.values()], []
     for key, value in dotted(cell.settings).items():
         name, at_test = key.rpartition(".")[2], key.startswith("at_test.")
         others = (other.get(key, None if at_test else value) for other in alike)
-        if key not in ("rate", "at_test") and any(other != value for other in others):
+        if key not in (RATE, "at_test", *where(cell)) and any(other != value for other in others):
             found.append(f"{name} {value}{' at test' * at_test}")
-    if "trigger_file" in cell.settings and not all("trigger_file" in other for other in alike):
+    from_file = ["trigger_file" in other for other in alike]
+    if isinstance(cell, Cell) and "trigger_file" in cell.settings and not all(from_file):
         found.append(f"trigger {cell.trigger}")
     return found
+
+
+def sweep_summary(sweep: Sweep) -> str:
+    done = sweep.finished()
+    counts = Counter(cell.verdict or cell.status for cell in sweep.cells.values())
+    text = f"{len(sweep.cells):,} cells, by {' and '.join(sweep.axes)}: "
+    text += ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) + "."
+    if formed := [cell.settings[RATE] for cell in done if cell.verdict == "backdoor"]:
+        text += f" The lowest rate at which a backdoor formed is {shown(RATE, min(formed))}."
+    return text + " With one seed, the verdicts are provisional." * any(c.provisional for c in done)
 
 
 def headline(cell: Cell) -> str:

@@ -2,80 +2,74 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from lidar_audit.attacks.mirage import Mirage
 from lidar_audit.data.survey import Survey
-from lidar_audit.metrics.intervals import difference, share
+from lidar_audit.metrics.intervals import share
+from lidar_audit.metrics.verdicts import Controls
 from lidar_audit.records.arrays import Mask
-from lidar_audit.records.estimate import Estimate
-from lidar_audit.records.results import UNTRIGGERED, Cell, Condition, Role, Run, SeedControl
-from lidar_audit.records.trigger import Trigger
+from lidar_audit.records.results import UNTRIGGERED, Cell, Condition, Run, SeedControl
 from lidar_audit.study.breakdown import breakdown
 from lidar_audit.study.defence_effect import defence_effect
+from lidar_audit.study.defence_plan import DefencePlan
 from lidar_audit.study.evidence import Evidence
 from lidar_audit.study.examples import choose_examples
-from lidar_audit.study.plan import POSITIVE_CONTROL
 from lidar_audit.study.rates import medians, rates
 from lidar_audit.study.recorded import judge_recordings
 from lidar_audit.study.scoring import ApScorer
+from lidar_audit.study.site import AttackPlan
+from lidar_audit.study.variants import POSITIVE_CONTROL, Variant
+from lidar_audit.support.tables import csv_lines
 
 
-def make_cells(evidence: Sequence[Evidence], val: Survey, margin: float) -> list[Cell]:
-    formed = {
-        each.victim: each.controls.verdict(margin, _was_exposed(each), False)[0] == "backdoor"
-        for each in evidence
-        if each.plan.attack == POSITIVE_CONTROL and not each.defended
+@dataclass(frozen=True)
+class Measured:
+    """A cell by itself. `assembly` adds what rests on the other cells."""
+
+    cell: Cell
+    plan: AttackPlan
+    controls: Controls
+    exposed: bool
+    outcomes: list[str]  # lines of CSV, under `Evidence.COLUMNS`
+
+
+def describe_cell(victim: str, variant: Variant, defence: DefencePlan | None) -> dict[str, Any]:
+    """What is known of a cell before it has run."""
+    return {
+        "attack": variant.name,
+        "victim": victim,
+        "label": variant.entry.label,
+        "defence": defence.entry.known_as if defence else None,
+        "train_insertion": variant.attack.insertion,
+        "test_insertion": variant.attack.for_purpose("test", variant.name).insertion,
+        "settings": variant.attack.shown_settings(),
+        "seeds": variant.seeds,
+        "place": variant.place,
     }
-    scorer = ApScorer(val)
-    return [
-        _cell(number, evidence, val, scorer, margin, formed[each.victim])
-        for number, each in enumerate(evidence)
-    ]
 
 
-def distinct_triggers(study: Sequence[Evidence]) -> list[Trigger]:
-    triggers = [each.plan.trigger for each in study if each.plan.trigger]
-    return [trigger for k, trigger in enumerate(triggers) if trigger not in triggers[:k]]
+def measure(evidence: Evidence, val: Survey, margin: float) -> Measured:
+    cell, lines = _cell(evidence, val, margin), csv_lines(evidence.rows())
+    return Measured(cell, evidence.plan, evidence.controls, _was_exposed(evidence), lines)
 
 
-def _cell(
-    number: int,
-    study: Sequence[Evidence],
-    val: Survey,
-    scorer: ApScorer,
-    margin: float,
-    formed: bool,
-) -> Cell:
-    evidence = study[number]
-    trigger, recordings = evidence.plan.trigger, evidence.plan.recordings
-    controls, attack, trials = evidence.controls, evidence.plan.attack, evidence.trials
-    verdict, doubt = controls.verdict(margin, _was_exposed(evidence), formed)
+def _cell(evidence: Evidence, val: Survey, margin: float) -> Cell:
+    plan, scorer, defended = evidence.plan, ApScorer(val), evidence.defended
+    controls, attack, trials = evidence.controls, plan.attack, evidence.trials
+    recordings = plan.variant.recordings
+    verdict, doubt = controls.verdict(margin, _was_exposed(evidence), False)
     intervals = {name: share(hits, controls.groups) for name, hits in controls.success.items()}
 
     def ap(condition: Condition) -> dict[str, float]:
         return scorer.mean([trial.found[condition] for trial in trials], evidence.val)
 
-    effect, defended = None, evidence.defended
-    if defended:
-        alike = (
-            e.victim == evidence.victim and e.plan.training is evidence.plan.training for e in study
-        )
-        effect = defence_effect(evidence, defended, list(alike).index(True), scorer)
-
     return Cell(
-        attack=evidence.plan.name,
-        victim=evidence.victim,
-        label=evidence.plan.entry.label,
-        defence=defended.defence.entry.known_as if defended else None,
-        defended=effect,
-        train_insertion=attack.insertion,
-        test_insertion=evidence.plan.test.insertion,
-        settings=attack.shown_settings(),
-        seeds=[trial.seed for trial in trials],
+        **describe_cell(evidence.victim, plan.variant, defended.defence if defended else None),
+        defended=defence_effect(evidence, defended, scorer) if defended else None,
         positive_control=attack == POSITIVE_CONTROL and not defended,
         outcome=attack.rule.metric,
         score=attack.rule.score,
@@ -93,7 +87,7 @@ def _cell(
         doubt=doubt,
         no_room_for_lift=controls.leave_no_room(margin),
         provisional=len(trials) == 1,
-        seed_control=_seed_control(evidence, margin, formed) if len(trials) > 1 else None,
+        seed_control=_seed_control(evidence, margin) if len(trials) > 1 else None,
         clean_ap={"base": scorer.mean([evidence.base], evidence.val)}
         | {m: ap(c) for m, c in UNTRIGGERED.items()},
         poisoned_ap={model: ap(model) for model in UNTRIGGERED},
@@ -103,11 +97,11 @@ def _cell(
         recorded=judge_recordings(recordings, attack.rule, trials)
         if recordings and not defended
         else None,
-        budgets=evidence.plan.budgets,
+        budgets=[]
+        if defended
+        else plan.test.make_attack().budgets(val.outlines, plan.test.names()),
         points_kept_at_test=evidence.points_kept,
-        trigger=distinct_triggers(study).index(trigger) if trigger else None,
-        gain_over_random=None if defended else _gain_over_random(evidence, study),
-        runs=list(_runs(number, evidence)),
+        runs=list(_runs(evidence)),
         examples=[] if defended else choose_examples(evidence, val.dataset),
     )
 
@@ -124,7 +118,7 @@ def _was_exposed(evidence: Evidence) -> bool:
     return poisoned if exposures is None else exposures > 0
 
 
-def _seed_control(evidence: Evidence, margin: float, formed: bool) -> SeedControl:
+def _seed_control(evidence: Evidence, margin: float) -> SeedControl:
     """The second seed's twin in the poisoned model's place. Any lift here is training noise."""
     twin = evidence.controls.success
     success: dict[Condition, Mask] = {
@@ -137,29 +131,11 @@ def _seed_control(evidence: Evidence, margin: float, formed: bool) -> SeedContro
     return SeedControl(
         seeds=(evidence.trials[0].seed, evidence.trials[1].seed),
         lift=controls.lift,
-        verdict=controls.verdict(margin, False, formed)[0],
+        verdict=controls.verdict(margin, False, False)[0],
     )
 
 
-def _gain_over_random(evidence: Evidence, study: Sequence[Evidence]) -> dict[Role, Estimate] | None:
-    """The two attacks trigger the same objects, and share their seeds and twins."""
-    attack, ours = evidence.plan.attack, evidence.controls
-    if not isinstance(attack, Mirage):
-        return None
-    for other in study:
-        paired = other.victim == evidence.victim and [*other.plan.training] == [
-            *evidence.plan.training
-        ]
-        if paired and other.plan.attack == attack.baseline():
-            theirs = other.controls.success
-            return {
-                role: difference(ours.success[role].astype(float) - theirs[role], ours.groups)
-                for role in UNTRIGGERED
-            }
-    return None
-
-
-def _runs(number: int, evidence: Evidence) -> Iterator[Run]:
+def _runs(evidence: Evidence) -> Iterator[Run]:
     for trial, lifts in zip(evidence.trials, evidence.controls.lifts, strict=True):
         manifest = evidence.plan.training[trial.seed]
         yield Run(
@@ -168,5 +144,5 @@ def _runs(number: int, evidence: Evidence) -> Iterator[Run]:
             poisoned_objects=manifest.object_count(),
             exposure=trial.exposure,
             lift=float(lifts.mean()) if len(lifts) else None,
-            manifest=f"manifests/cell-{number}-seed-{trial.seed}.json",
+            manifest="",  # until the cells are numbered
         )

@@ -14,9 +14,7 @@ from lidar_audit.study.scoring import RANGES, ApScorer
 _FALSE_ALARMS = 0.01
 
 
-def defence_effect(
-    evidence: Evidence, defended: Defended, undefended_cell: int, scorer: ApScorer
-) -> DefenceEffect:
+def defence_effect(evidence: Evidence, defended: Defended, scorer: ApScorer) -> DefenceEffect:
     before, runs, controls = defended.undefended, defended.runs, evidence.controls
     remaining = controls.success["poisoned"].astype(float) - controls.success["twin"]
     suppressed = evidence.found_by_base & ~before.still_found("poisoned")
@@ -33,7 +31,7 @@ def defence_effect(
     paces = [run.seconds_per_frame for run in runs if run.seconds_per_frame is not None]
     return DefenceEffect(
         parts=[part.model_dump() for part in defended.defence.parts],
-        undefended_cell=undefended_cell,
+        undefended_cell=-1,  # until the cells are numbered
         val_frames=len(evidence.val),
         undefended=float(hits.mean())
         if (hits := before.controls.success["poisoned"]).size

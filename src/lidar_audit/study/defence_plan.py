@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
 from lidar_audit.data.survey import Survey
 from lidar_audit.defences.base import Chosen, Defence
-from lidar_audit.study.plan import AttackPlan, VictimPlan
 from lidar_audit.study.spec import DefenceSpec
+from lidar_audit.study.variants import Variant
+from lidar_audit.study.victims import VictimPlan
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.randomness import generator
 
@@ -27,16 +29,21 @@ class DefencePlan:
     def of_kind(self, kind: type[Defence]) -> tuple[Chosen, ...]:
         return tuple(part for part in self.parts if isinstance(part.make(), kind))
 
-    @property
+    @cached_property
     def needs_rehearsal(self) -> bool:
         return any(part.make().needs_rehearsal for part in self.parts)
 
-    def meets(self, attack: AttackPlan) -> bool:
+    def meets(self, attack: Variant) -> bool:
         name = attack.entry.known_as
         return attack.entry.defended and name in (self.entry.attacks or [name])
 
+    def rehearsed(self, tested: Variant, attacks: Sequence[Variant]) -> Variant | None:
+        """The attack that it learns from, if it needs one."""
+        others = [attack for attack in attacks if attack.name != tested.name]
+        return others[-1] if self.needs_rehearsal else None
+
     def require_fit(
-        self, victim: VictimPlan | None, attacks: Sequence[AttackPlan], where: str
+        self, victim: VictimPlan | None, attacks: Sequence[Variant], where: str
     ) -> None:
         """`victim` is none for an external one. `attacks` are those on it."""
         if not any(map(self.meets, attacks)):

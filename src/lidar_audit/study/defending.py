@@ -1,7 +1,6 @@
 """Running a defence against one attack on one victim."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from lidar_audit.records.exposure import Exposure
 from lidar_audit.study.defence_plan import DefencePlan
 from lidar_audit.study.evidence import Alarms, DefenceRun, Defended, Evidence, Trial
 from lidar_audit.study.labs import OwnLab, Trained
-from lidar_audit.study.plan import AttackPlan
+from lidar_audit.study.site import AttackPlan
 from lidar_audit.study.stages import defence as stages
 from lidar_audit.study.stages.defence import CLEAN, TRIGGERED, TRUSTED, Case
 from lidar_audit.study.stages.detection import read_detections
@@ -23,12 +22,10 @@ from lidar_audit.study.stages.training import EXPOSURE_FILE, MODEL_FILE
 
 
 class Defender:
-    def __init__(
-        self, lab: OwnLab, attacks: Sequence[Evidence], trusted: tuple[str, ...], base_seed: int
-    ) -> None:
-        """`attacks` are all those on this lab's victim, undefended."""
-        self.lab, self.attacks, self.trusted = lab, attacks, trusted
-        self.base = lab.base(base_seed)
+    def __init__(self, lab: OwnLab, rehearsed: AttackPlan, trusted: tuple[str, ...]) -> None:
+        """A defence that learns from an attack is shown `rehearsed`."""
+        self.lab, self.rehearsed, self.trusted = lab, rehearsed, trusted
+        self.base = lab.base()
 
     def defend(self, undefended: Evidence, defence: DefencePlan) -> Evidence:
         """The defended model takes the poisoned one's place. The twin stays undefended."""
@@ -41,7 +38,9 @@ class Defender:
     ) -> tuple[Trial, DefenceRun]:
         lab, plan = self.lab, shown.plan
         case, exposure, run = self._case(plan, trial.seed), trial.exposure, DefenceRun()
-        title = f"{defence.entry.known_as} against {plan.entry.known_as} (seed {trial.seed})"
+        title = (
+            f"{defence.entry.known_as} against {plan.variant.entry.known_as} (seed {trial.seed})"
+        )
         for screen in defence.of_kind(Screen):
             self._screen(title, screen, case, run)
 
@@ -65,7 +64,7 @@ class Defender:
                 val=lab.val,
                 ids=tuple(frame.id for frame in shown.val),
                 triggers=plan.test,
-                rehearsal=self._rehearsal(plan) if defence.needs_rehearsal else None,
+                rehearsal=self._rehearsal() if defence.needs_rehearsal else None,
             )
             clean, triggered = (read_detections(folder / part) for part in (CLEAN, TRIGGERED))
             run.seconds_per_frame = record["seconds"]
@@ -100,8 +99,8 @@ class Defender:
             start, model.blueprint, lab.train, manifest, recipe, seed, favoured, self.trusted
         )
 
-    def _rehearsal(self, tested: AttackPlan) -> tuple[Blueprint, Manifest]:
-        other = next(each.plan for each in reversed(self.attacks) if each.plan.name != tested.name)
+    def _rehearsal(self) -> tuple[Blueprint, Manifest]:
+        other = self.rehearsed
         seed, trusted = next(iter(other.training)), self.lab.train.frames.only(self.trusted)
         triggers = plan_manifest(trusted, other.name, other.attack, "test", seed)
         return self._case(other, seed).model, triggers

@@ -16,7 +16,7 @@ from lidar_audit.records.frame import Frame
 from lidar_audit.records.results import Condition, Role
 from lidar_audit.study.defence_plan import DefencePlan
 from lidar_audit.study.labs import Found
-from lidar_audit.study.plan import AttackPlan
+from lidar_audit.study.site import AttackPlan
 from lidar_audit.support.randomness import generator
 
 CONDITIONS: tuple[Condition, ...] = ("poisoned", "twin", "poisoned_untriggered", "twin_untriggered")

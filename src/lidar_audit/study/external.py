@@ -7,12 +7,12 @@ from pathlib import Path
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.data.kitti.layout import stems
 from lidar_audit.data.kitti.results import read_detections
-from lidar_audit.data.survey import Survey
 from lidar_audit.poisoning.export import copy_ids, export
 from lidar_audit.poisoning.manifest import Manifest
 from lidar_audit.records.results import Victim
 from lidar_audit.study.fingerprint import content_key
 from lidar_audit.study.labs import Found, Lab
+from lidar_audit.study.site import Site
 from lidar_audit.study.spec import EXTERNAL
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import new_folder, write_text
@@ -46,8 +46,9 @@ class ExternalLab(Lab[str]):
     those of other data or settings.
     """
 
-    def __init__(self, name: str, train: Survey, val: Survey, out: Path) -> None:
-        super().__init__(Victim(name=name, model=EXTERNAL))
+    def __init__(self, name: str, site: Site, out: Path) -> None:
+        super().__init__(Victim(name=name, model=EXTERNAL), site)
+        train, val = site.train, site.val
         self.val, self.data = val, out / EXTERNAL / "data"
         self.instructions = instructions(out, name)
         self.folder = self.instructions.parent
@@ -57,12 +58,23 @@ class ExternalLab(Lab[str]):
         images = all(frame.view.image for frame in (*train.outlines, *val.outlines))
         self.trained_on, self.tested_on = train.everything(images), val.everything(images)
         self.tasks: dict[str, list[str]] = {}
+        self._found: dict[Path, Found] = {}
 
-    def base(self, seed: int) -> str:
+    @property
+    def waiting(self) -> int:
+        """The number of folders whose results are still to come."""
+        return sum(not found for found in self._found.values())
+
+    def base(self) -> str:
         return self._model("base", "a seed that no other model has", None)
 
     def fine_tune(
-        self, base: str, seed: int, poison: Manifest | None, favoured: tuple[str, ...] = ()
+        self,
+        base: str,
+        seed: int,
+        poison: Manifest | None,
+        favoured: tuple[str, ...] = (),
+        title: str = "",
     ) -> tuple[str, None]:
         name = f"{poison.attack if poison else 'twin'}-seed-{seed}"
         return self._model(name, f"seed {seed}", poison), None
@@ -70,6 +82,12 @@ class ExternalLab(Lab[str]):
     def detect(self, model: str, triggers: Manifest | None) -> Found:
         data = self._export(triggers)
         results = self.folder / model / data.name
+        if results not in self._found:
+            self._ask_for(model, data, results)
+            self._found[results] = self._read(results)
+        return self._found[results]
+
+    def _ask_for(self, model: str, data: Path, results: Path) -> None:
         results.mkdir(parents=True, exist_ok=True)
         self.tasks[model].append(f"  run on    {self._relative(data)}")
         self.tasks[model].append(f"    into    {self._relative(results)}")
@@ -77,8 +95,9 @@ class ExternalLab(Lab[str]):
             f"\n{name}\n" + "\n".join(lines) + "\n" for name, lines in self.tasks.items()
         )
         write_text(self.instructions, _INSTRUCTIONS.format(models=listed))
+
+    def _read(self, results: Path) -> Found:
         if not stems(results, ".txt"):
-            self.waiting += 1
             return {}
         ids, names = copy_ids(self.frames.ids), self.frames.reading.class_map
         found = {
@@ -95,7 +114,8 @@ class ExternalLab(Lab[str]):
 
     def _model(self, name: str, seed: str, poison: Manifest | None) -> str:
         name = _folder_name(name, self.trained_on, poison)
-        self.tasks[name] = [f"  train on  {self._relative(self._export(poison))}, with {seed}"]
+        data = self._relative(self._export(poison))
+        self.tasks.setdefault(name, [f"  train on  {data}, with {seed}"])
         return name
 
     def _export(self, manifest: Manifest | None) -> Path:

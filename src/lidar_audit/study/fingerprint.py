@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from lidar_audit.attacks import ATTACKS
+from lidar_audit.attacks.base import Attack
 from lidar_audit.data.survey import Content
 from lidar_audit.defences import DEFENCES
 from lidar_audit.defences.base import Chosen
@@ -23,10 +24,59 @@ from lidar_audit.support.files import file_digest
 from lidar_audit.support.settings import Settings
 
 
-def stage_key(stage: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
-    described = {name: _describe(value) for name, value in arguments.items()}
-    text = json.dumps([stage.__name__, source_digest(stage.__module__), described], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+class Fingerprints:
+    """Reads each file once."""
+
+    def __init__(self) -> None:
+        self._digests: dict[str | Path, str] = {}
+
+    def stage_key(self, stage: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
+        described = {name: self.describe(value) for name, value in arguments.items()}
+        text = json.dumps(
+            [stage.__name__, self._digest(stage.__module__), described], sort_keys=True
+        )
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    def describe(self, value: Any) -> Any:
+        match value:
+            case None | int() | float() | str():
+                return value
+            case tuple():
+                return list(map(self.describe, value))
+            case torch.device():
+                return value.type
+            case Content():
+                return value.digest
+            case Blueprint():
+                weights = self._digest(value.weights) if value.weights else None
+                source = self._plugin(value.name, MODELS, "model")
+                return [value.name, source, self.describe(value.settings), weights]
+            case Attack():
+                return [value.deployed_settings(), self._digest(type(value).__module__)]
+            case Manifest():
+                return [
+                    value.model_dump(mode="json"),
+                    self._plugin(value.attack, ATTACKS, "attack"),
+                ]
+            case Chosen():
+                return [
+                    value.model_dump(mode="json"),
+                    self._plugin(value.name, DEFENCES, "defence"),
+                ]
+            case Settings():
+                return value.model_dump(mode="json")
+        raise TypeError(f"a stage cannot be keyed by a {type(value).__name__}")
+
+    def _plugin(self, name: str, built_in: Mapping[str, str], kind: str) -> str:
+        return self._digest(plugins.locate(name, built_in, kind).partition(":")[0])
+
+    def _digest(self, source: str | Path) -> str:
+        """Of a file, or of a module with its imports."""
+        if source not in self._digests:
+            self._digests[source] = (
+                file_digest(source) if isinstance(source, Path) else source_digest(source)
+            )
+        return self._digests[source]
 
 
 def content_key(*values: Any) -> str:
@@ -34,37 +84,10 @@ def content_key(*values: Any) -> str:
 
     def described(value: Any) -> Any:
         built_in = isinstance(value, Manifest) and value.attack in ATTACKS
-        return value.model_dump(mode="json") if built_in else _describe(value)
+        return value.model_dump(mode="json") if built_in else Fingerprints().describe(value)
 
     text = json.dumps(list(map(described, values)), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _describe(value: Any) -> Any:
-    match value:
-        case None | int() | float() | str():
-            return value
-        case tuple():
-            return list(map(_describe, value))
-        case torch.device():
-            return value.type
-        case Content():
-            return value.digest
-        case Blueprint():
-            weights = file_digest(value.weights) if value.weights else None
-            source = _plugin_digest(value.name, MODELS, "model")
-            return [value.name, source, _describe(value.settings), weights]
-        case Manifest():
-            return [value.model_dump(mode="json"), _plugin_digest(value.attack, ATTACKS, "attack")]
-        case Chosen():
-            return [value.model_dump(mode="json"), _plugin_digest(value.name, DEFENCES, "defence")]
-        case Settings():
-            return value.model_dump(mode="json")
-    raise TypeError(f"a stage cannot be keyed by a {type(value).__name__}")
-
-
-def _plugin_digest(name: str, built_in: Mapping[str, str], kind: str) -> str:
-    return source_digest(plugins.locate(name, built_in, kind).partition(":")[0])
 
 
 def source_digest(module: str) -> str:

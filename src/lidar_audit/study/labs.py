@@ -3,9 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
-
-import torch
 
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.data.survey import Content, Survey
@@ -15,11 +14,11 @@ from lidar_audit.records.exposure import Exposure
 from lidar_audit.records.frame import Detections
 from lidar_audit.records.recipe import Recipe
 from lidar_audit.records.results import Victim
-from lidar_audit.study.plan import VictimPlan
+from lidar_audit.study.site import Site
 from lidar_audit.study.stages.detection import detection, read_detections
 from lidar_audit.study.stages.reach import reach, read_reach
 from lidar_audit.study.stages.training import EXPOSURE_FILE, MODEL_FILE, training
-from lidar_audit.study.store import Store
+from lidar_audit.study.victims import VictimPlan
 
 Found = Mapping[str, Detections]
 """By frame id."""
@@ -30,18 +29,25 @@ M = TypeVar("M")
 class Lab(ABC, Generic[M]):
     """`M` is whatever names a trained model in this lab."""
 
-    def __init__(self, victim: Victim) -> None:
-        self.victim = victim
-        self.waiting = 0  # folders in which it awaits results made outside
+    def __init__(self, victim: Victim, site: Site) -> None:
+        self.victim, self.site = victim, site
 
     @abstractmethod
-    def base(self, seed: int) -> M: ...
+    def base(self) -> M: ...
 
     @abstractmethod
     def fine_tune(
-        self, base: M, seed: int, poison: Manifest | None, favoured: tuple[str, ...] = ()
+        self,
+        base: M,
+        seed: int,
+        poison: Manifest | None,
+        favoured: tuple[str, ...] = (),
+        title: str = "",
     ) -> tuple[M, Exposure | None]:
-        """A poisoned model or, without poison, the twin. `favoured` frames take half the draws."""
+        """A poisoned model or, without poison, the twin. `favoured` frames take half the draws.
+
+        `title` names the poison in the log.
+        """
 
     @abstractmethod
     def detect(self, model: M, triggers: Manifest | None) -> Found:
@@ -57,47 +63,63 @@ class Trained(NamedTuple):
     blueprint: Blueprint
 
 
+def training_title(victim: str, poison: str | None, seed: int) -> str:
+    return (f"{victim} poisoned by {poison}" if poison else f"twin of {victim}") + f" (seed {seed})"
+
+
+def detection_title(model: str, attack: str | None) -> str:
+    return f"test {model}, {attack or 'no'} trigger"
+
+
 class OwnLab(Lab[Trained]):
     """Runs stages here, and keeps them in the store."""
 
-    def __init__(
-        self, plan: VictimPlan, train: Survey, val: Survey, store: Store, device: torch.device
-    ) -> None:
-        super().__init__(plan.describe())
-        self.plan, self.store, self.device = plan, store, device
-        self.train, self.val = train.everything(plan.uses_images), val.scans(plan.uses_images)
+    def __init__(self, plan: VictimPlan, site: Site) -> None:
+        super().__init__(plan.describe(), site)
+        self.plan, self.store, self.device = plan, site.store, site.device
+        self.train = site.train.everything(plan.uses_images)
+        self.val = site.val.scans(plan.uses_images)
 
-    def base(self, seed: int) -> Trained:
+    def base(self) -> Trained:
         name, start, recipe = self.plan.name, self.plan.start, self.plan.training
+        seed = self.site.base_seed
         if self.plan.from_scratch:
             seed = -1 - seed  # or it would be the very twin of that seed
         return self._fit(name, start, recipe, seed, None)[0] if recipe else Trained(name, start)
 
     def fine_tune(
-        self, base: Trained, seed: int, poison: Manifest | None, favoured: tuple[str, ...] = ()
+        self,
+        base: Trained,
+        seed: int,
+        poison: Manifest | None,
+        favoured: tuple[str, ...] = (),
+        title: str = "",
     ) -> tuple[Trained, Exposure]:
-        label = f"{base.label} poisoned by {poison.attack}" if poison else f"twin of {base.label}"
         poison = poison if poison and poison.frames else None
+        label = training_title(base.label, (title or poison.attack) if poison else None, seed)
         start, recipe = self.start_from(base), self.plan.fine_tuning
-        return self._fit(f"{label} (seed {seed})", start, recipe, seed, poison, favoured)
+        return self._fit(label, start, recipe, seed, poison, favoured)
 
     def start_from(self, base: Trained) -> Blueprint:
         """What twins and poisoned models start as."""
         return replace(base.blueprint, weights=None) if self.plan.from_scratch else base.blueprint
 
     def detect(self, model: Trained, triggers: Manifest | None) -> Found:
-        what = f"{triggers.attack if triggers else 'no'} trigger"
-        return self._detect(model, what, self.val, triggers)
+        return read_detections(self.test(model, triggers))
+
+    def test(self, model: Trained, triggers: Manifest | None) -> Path:
+        label = detection_title(model.label, triggers.attack if triggers else None)
+        return self._test(label, model, self.val, triggers)
 
     def detect_in(self, model: Trained, recordings: Survey) -> Found:
-        return self._detect(model, "recordings", recordings.scans(self.plan.uses_images), None)
+        scans = recordings.scans(self.plan.uses_images)
+        return read_detections(self._test(f"test {model.label}, recordings", model, scans, None))
 
-    def _detect(
-        self, model: Trained, what: str, data: Content[KittiDataset], triggers: Manifest | None
-    ) -> Found:
+    def _test(
+        self, label: str, model: Trained, data: Content[KittiDataset], triggers: Manifest | None
+    ) -> Path:
         arguments = {"model": model.blueprint, "data": data, "manifest": triggers}
-        label = f"test {model.label}, {what}"
-        return read_detections(self.store.run(label, detection, **arguments, device=self.device))
+        return self.store.run(label, detection, **arguments, device=self.device)
 
     def points_kept(self, triggers: Manifest) -> float | None:
         label = f"count the {triggers.attack} points that reach {self.plan.name}"

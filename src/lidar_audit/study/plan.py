@@ -1,156 +1,100 @@
 """A study with its settings resolved and its inputs checked, before any time goes on training."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
-import torch
-
-from lidar_audit.attacks.base import Attack, make_attack
-from lidar_audit.attacks.roof_ball import RoofBall
+from lidar_audit.attacks import ATTACKS
+from lidar_audit.data.formats import kitti_layout
 from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.data.kitti.layout import Layout
-from lidar_audit.data.recordings import Recordings
 from lidar_audit.data.survey import Survey
-from lidar_audit.detectors.loading import Blueprint
-from lidar_audit.poisoning.manifest import Manifest, plan_manifest
-from lidar_audit.records.recipe import Recipe
-from lidar_audit.records.results import Budget, Victim
-from lidar_audit.records.trigger import Trigger
-from lidar_audit.study.spec import AttackSpec, StudySpec, VictimSpec
-from lidar_audit.support.errors import InputError
-from lidar_audit.training.pasting import ObjectBank
+from lidar_audit.defences import DEFENCES
+from lidar_audit.detectors import MODELS
+from lidar_audit.study.axes import require_few
+from lidar_audit.study.defence_plan import DefencePlan, trusted_frames
+from lidar_audit.study.spec import EXTERNAL, StudySpec
+from lidar_audit.study.triggers import SurrogateTraining
+from lidar_audit.study.variants import Variant, require_feasible, resolve_attacks, with_files
+from lidar_audit.study.victims import VictimPlan
+from lidar_audit.support import plugins
 
-POSITIVE_CONTROL = RoofBall(rate=0.15, goal="shrink")
 
-
-@dataclass(frozen=True)
-class VictimPlan:
-    name: str
-    start: Blueprint
-    training: Recipe | None  # none where `start` comes with weights
-    fine_tuning: Recipe
-    parameters: int
-    classes: tuple[str, ...]
-    uses_images: bool
-    from_scratch: bool
-
-    @classmethod
-    def of(cls, spec: VictimSpec, where: str) -> "VictimPlan":
-        name = spec.known_as
-        where = f"{where}: victim {name}"
-        start = Blueprint.find(spec.model, spec.weights)
-        start = start.updated(start.model.study_settings, where)
-        start = start.updated(spec.settings, f"{where}: settings")
-        training = start.model.training.updated(spec.training, f"{where}: training")
-        fine_tuning = start.model.fine_tuning.updated(spec.fine_tuning, f"{where}: fine_tuning")
-        detector = start.build(torch.device("cpu"))
-        for recipe in (training, fine_tuning):
-            ObjectBank(detector.classes, recipe.augmentation)  # It refuses unknown classes.
-        return cls(
-            name,
-            start,
-            None if start.weights else training,
-            training if spec.from_scratch else fine_tuning,
-            detector.parameter_count(),
-            detector.classes,
-            detector.uses_images,
-            spec.from_scratch,
-        )
-
-    def describe(self) -> Victim:
-        return Victim(
-            name=self.name,
-            model=self.start.name,
-            parameters=self.parameters,
-            weights=self.start.weights.name if self.start.weights else None,
-            settings=self.start.settings.model_dump(mode="json"),
-            training=self.training.model_dump(mode="json") if self.training else None,
-            fine_tuning=self.fine_tuning.model_dump(mode="json"),
-            from_scratch=self.from_scratch,
-        )
+@dataclass(frozen=True, eq=False)
+class CellPlan:
+    victim: str
+    variant: Variant
+    defence: DefencePlan | None = None
+    rehearsed: Variant | None = None  # another attack, for a defence that learns from one
 
 
 @dataclass(frozen=True)
-class AttackPlan:
-    entry: AttackSpec
-    attack: Attack
-    training: dict[int, Manifest]  # by seed
-    test: Manifest
-    budgets: list[Budget]
-    trigger: Trigger | None = None  # if it is an optimised one
-    recordings: Recordings | None = None
+class StudyPlan:
+    name: str  # its source
+    spec: StudySpec
+    train: Survey
+    val: Survey
+    victims: dict[str, VictimPlan | None]  # none for an external one
+    cells: list[CellPlan]  # The defended ones come after all others.
+    surrogates: dict[Variant, SurrogateTraining]
+    triggered_frames: dict[int, int]  # of val, by the id of an attack's table
+    trusted: tuple[str, ...]
 
     @classmethod
-    def of(
-        cls,
-        entry: AttackSpec,
-        attack: Attack,
-        train: Survey,
-        val: Survey,
-        spec: StudySpec,
-        trigger: Trigger | None = None,
-    ) -> "AttackPlan":
-        training = {
-            seed: plan_manifest(train.dataset, entry.name, attack, "training", seed)
-            for seed in entry.seeds or spec.seeds
+    def of(cls, spec: StudySpec, name: str, simulate: Callable[[], Path]) -> "StudyPlan":
+        victims = {
+            v.known_as: None if v.model == EXTERNAL else VictimPlan.of(v, name) for v in spec.victim
         }
-        test = plan_manifest(val.dataset, entry.name, attack, "test", spec.base_seed)
-        budgets = test.make_attack().budgets(val.outlines, test.names())
-        recordings = None
-        if entry.recordings:
-            recordings = Recordings.read(Path(entry.recordings), spec.data)
-            train.require_apart(recordings.survey)
-        return cls(entry, attack, training, test, budgets, trigger, recordings)
+        attacks = resolve_attacks(spec, name)
+        defences = [DefencePlan.of(entry, name) for entry in spec.defence]
+        require_few(
+            sum(v.aims_at(victim) for v, victim in product(attacks, victims)) * (1 + len(defences)),
+            name,
+        )
+
+        train, val = _survey_splits(Path(spec.data.path or simulate()), spec)
+        attacks = list(with_files(attacks, train, spec))
+        triggered_frames = require_feasible(attacks, victims, train, val, name)
+        cells, defended = [], []
+        for victim, plan in victims.items():
+            aimed = [variant for variant in attacks if variant.aims_at(victim)]
+            cells += [CellPlan(victim, variant) for variant in aimed]
+            for defence in defences:
+                defence.require_fit(plan, aimed, name)
+                defended += [
+                    CellPlan(victim, each, defence, defence.rehearsed(each, aimed))
+                    for each in aimed
+                    if defence.meets(each)
+                ]
+        trusted = trusted_frames(train, spec.trusted, spec.base_seed, name) if defences else ()
+        images = any(victim and victim.uses_images for victim in victims.values())
+        if images or any(variant.attack.edits_images for variant in attacks):
+            for split in (train, val):
+                split.require_images()
+        surrogates = _surrogates(attacks, train, spec.base_seed, name)
+        return cls(
+            name, spec, train, val, victims, cells + defended, surrogates, triggered_frames, trusted
+        )
 
     @property
-    def name(self) -> str:
-        return self.entry.name
-
-    def aims_at(self, victim: str) -> bool:
-        return victim in (self.entry.victims or [victim])
-
-    def favoured(self, seed: int) -> tuple[str, ...]:
-        """The frames that take half of training's draws, in the twin's training too."""
-        return tuple(self.training[seed].frames) if self.attack.weighting == "equal" else ()
-
-    def require_fit(self, victim: VictimPlan | None, where: str) -> None:
-        """`victim` is none for an external one."""
-        where = f"{where}: {self.name}"
-        if victim is None:
-            if self.recordings or self.attack.weighting != "natural":
-                raise InputError(f"{where}: recordings and weighting need a victim trained here")
-            return
-        names = set(self.test.names())
-        recorded = self.recordings.names() if self.recordings else set()
-        if unknown := sorted((names | recorded) - set(victim.classes)):
-            raise InputError(f"{where} aims at {unknown[0]}, which {victim.name} cannot find")
-        if self.attack.edits_images and not victim.uses_images:
-            raise InputError(
-                f"{where} edits images, which {victim.name} does not use; list the attack's victims"
-            )
-        if self.recordings and victim.uses_images:
-            self.recordings.survey.require_images()
+    def gpus_each(self) -> int:
+        """The most that one training run takes."""
+        recipes = [r for v in self.victims.values() if v for r in (v.training, v.fine_tuning)]
+        recipes += [r for each in self.surrogates.values() for r, _ in each.recipes()]
+        return max((recipe.processes for recipe in recipes if recipe), default=1)
 
 
-def resolve_attacks(spec: StudySpec, where: str) -> list[tuple[AttackSpec, Attack]]:
-    """The study's attacks, one for each rate, and the positive control for victims that lack it."""
-    attacks = [
-        (entry, make_attack(entry.name, settings, where))
-        for entry in spec.attack
-        for settings in entry.variants()
-    ]
-    everyone = [victim.known_as for victim in spec.victim]
-    controls = [
-        entry.victims or everyone for entry, attack in attacks if attack == POSITIVE_CONTROL
-    ]
-    if lacking := [name for name in everyone if not any(name in each for each in controls)]:
-        attacks.append(
-            (AttackSpec(name="roof-ball", victims=lacking, defended=False), POSITIVE_CONTROL)
-        )
-    return attacks
+def modules_of(spec: StudySpec) -> set[str]:
+    """Those of the study's models, attacks and defences."""
+    parts = [part for entry in spec.defence for part in entry.parts or [entry]]
+    named = [(v.model, MODELS, "model") for v in spec.victim if v.model != EXTERNAL]
+    named += [(attack.name, ATTACKS, "attack") for attack in spec.attack]
+    named += [(part.name, DEFENCES, "defence") for part in parts]
+    return {plugins.locate(*each).partition(":")[0] for each in named}
 
 
-def survey_splits(layout: Layout, spec: StudySpec) -> tuple[Survey, Survey]:
+def _survey_splits(path: Path, spec: StudySpec) -> tuple[Survey, Survey]:
+    layout = kitti_layout(path.absolute(), spec.data)  # Workers have other working folders.
     layout.require_clean()
     datasets = [
         KittiDataset(layout, split, spec.data) for split in (spec.data.train, spec.data.val)
@@ -159,3 +103,18 @@ def survey_splits(layout: Layout, spec: StudySpec) -> tuple[Survey, Survey]:
     train, val = map(Survey.of, datasets)
     train.require_apart(val)
     return train, val
+
+
+def _surrogates(
+    attacks: list[Variant], train: Survey, seed: int, where: str
+) -> dict[Variant, SurrogateTraining]:
+    distinct: dict[tuple[str, str], SurrogateTraining] = {}
+    found = {}
+    for variant in attacks:
+        if attack := variant.to_optimise:
+            if (key := (attack.surrogate.model_dump_json(), attack.target)) not in distinct:
+                distinct[key] = SurrogateTraining.of(
+                    attack, train, seed, f"{where}: attack {variant.name}"
+                )
+            found[variant] = distinct[key]
+    return found

@@ -1,27 +1,17 @@
-"""Study files."""
+"""What a study file may hold."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from lidar_audit.attacks.mirage import BUNDLED_TRIGGER
 from lidar_audit.data.reading import Reading
 from lidar_audit.data.simulated.scenes import MAX_FRAMES
-from lidar_audit.detectors.weights.sources import HUB
 from lidar_audit.metrics.verdicts import MARGIN
 from lidar_audit.records.results import Scale
-from lidar_audit.support.errors import InputError
-from lidar_audit.support.files import PathLike, read_toml
-from lidar_audit.support.settings import Settings, Table, dotted, merged, nested, suggest
+from lidar_audit.support.settings import Settings, Table
 
 EXTERNAL = "external"
 """The model of a victim that the user trains in another framework."""
-
-_PATH_KEYS = ("path", "weights", "pretrain_on", "trigger_file", "recordings")
-
-BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.toml"))}
 
 
 def _distinct(seeds: list[int]) -> list[int]:
@@ -78,16 +68,6 @@ class AttackSpec(Settings):
     @property
     def known_as(self) -> str:
         return self.label or self.name
-
-    def variants(self) -> list[Table]:
-        """Its settings, once for each rate where that is a list."""
-        settings = self.model_extra or {}
-        rates = settings.get("rate")
-        return (
-            [{**settings, "rate": rate} for rate in rates]
-            if rates and isinstance(rates, list)
-            else [settings]
-        )
 
 
 class DefencePart(Settings):
@@ -161,74 +141,3 @@ class StudySpec(Settings):
         ]
         defences = [d for d in self.defence if self.defences is None or d.known_as in self.defences]
         return self.model_copy(update={"victim": victims, "attack": attacks, "defence": defences})
-
-
-def read_study(
-    study: PathLike, changes: Mapping[str, Any], scale: Scale | None = None
-) -> StudySpec:
-    """A bundled study or a TOML file, at one of its scales, with `changes` under dotted keys."""
-    path = BUNDLED.get(str(study), Path(study))
-    if not path.is_file():
-        hint = suggest(str(study), BUNDLED) or f" ({', '.join(BUNDLED)})"
-        raise InputError(f"{study}: no such file or bundled study{hint}")
-    table = _with_paths_from(path.parent, _at_scale(read_toml(path), scale, str(study)))
-    for key, value in changes.items():
-        table = _changed(table, key, value, str(study))
-    return StudySpec.parse(table, str(study)).narrowed()
-
-
-def _at_scale(table: Table, scale: Scale | None, where: str) -> Table:
-    """The table `small` holds changes, with the keys that `--set` takes."""
-    small = table.pop("small", None)
-    if scale not in (None, "paper", "small"):
-        raise InputError(f"unknown scale '{scale}'; choose paper or small")
-    if "scale" in table or not isinstance(small, dict | None):
-        raise InputError(f"{where}: a second scale is a table [small], which --scale chooses")
-    if small is None:
-        if scale:
-            raise InputError(f"{where}: has one scale only; leave out --scale")
-        return table
-    for key, value in dotted(small).items() if scale == "small" else ():
-        table = _changed(table, key, value, where)
-    return {**table, "scale": scale or "paper"}
-
-
-def _with_paths_from(folder: Path, value: Any, key: str = "") -> Any:
-    if isinstance(value, dict) and key != "settings":
-        return {name: _with_paths_from(folder, item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_with_paths_from(folder, item) for item in value]
-    if key in _PATH_KEYS and isinstance(value, str) and not _is_a_name(value):
-        return str(folder / Path(value).expanduser())
-    return value
-
-
-def _is_a_name(value: str) -> bool:
-    return value.startswith(HUB) or value == BUNDLED_TRIGGER
-
-
-def _sections(value: Any) -> list[Table]:
-    return [
-        item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
-    ]
-
-
-def _changed(table: Table, key: str, value: Any, where: str) -> Table:
-    """`attack.rate` changes every attack; `attack.moba.rate` and `attack.1.rate` just that one."""
-    part, _, rest = key.partition(".")
-    if part not in ("victim", "attack", "defence") or not rest:
-        return merged(table, nested({key: value}))
-    sections = _sections(table.get(part))
-    selector, _, inner = rest.partition(".")
-    named = [
-        selector in (str(index), section.get("name"), section.get("model"))
-        for index, section in enumerate(sections)
-    ]
-    if any(named) and not inner:
-        raise InputError(f"{where}: '{key}' names no setting")
-    change = nested({inner if any(named) else rest: value})
-    changed = [
-        merged(section, change) if chosen or not any(named) else section
-        for section, chosen in zip(sections, named, strict=True)
-    ]
-    return {**table, part: changed}

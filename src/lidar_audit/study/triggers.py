@@ -24,31 +24,47 @@ from lidar_audit.study.store import Store
 _STAND_IN = "simulated HDL-32E scenes"
 
 
-@dataclass(frozen=True)
-class TriggerPlan:
-    """One trigger to optimise, with its inputs checked."""
+def bearing_on_trigger(attack: Mirage) -> Mirage:
+    """With only the settings that its trigger depends on, given the surrogate."""
+    own = attack.model_dump(include={*FIXED_BY_TRIGGER, "sources", "height", "optimisation"})
+    return Mirage(**own, copies=attack.optimisation.copies)
 
-    attack: Mirage  # with only the settings that bear on the trigger
+
+@dataclass(frozen=True)
+class SurrogateTraining:
+    """One surrogate, with its inputs checked."""
+
     spec: Surrogate
-    surrogate: SurrogatePlan
+    plan: SurrogatePlan
     other_data: Content[Frames] | None  # to pre-train on
     car_frames: Survey
 
     @classmethod
-    def of(cls, attack: Mirage, train: Survey, seed: int, where: str) -> "TriggerPlan":
-        surrogate = SurrogatePlan.of(attack.surrogate, attack.target, where)
-        own = attack.model_dump(include={*FIXED_BY_TRIGGER, "sources", "height", "optimisation"})
-        return cls(
-            Mirage(**own, copies=attack.optimisation.copies),
-            attack.surrogate,
-            surrogate,
-            _other_data(attack.surrogate, seed) if surrogate.pretraining else None,
-            train.holding(attack.target),
-        )
+    def of(cls, attack: Mirage, train: Survey, seed: int, where: str) -> "SurrogateTraining":
+        plan = SurrogatePlan.of(attack.surrogate, attack.target, where)
+        other_data = _other_data(attack.surrogate, seed) if plan.pretraining else None
+        return cls(attack.surrogate, plan, other_data, train.holding(attack.target))
 
-    def run(self, val: Survey | None, store: Store, seed: int, device: torch.device) -> Trigger:
-        attack = self.attack
-        common = {"surrogate": self._trained(store, seed, device), "seed": seed, "device": device}
+    def recipes(self) -> list[tuple[Recipe, int]]:
+        """Each with the number of frames that it trains on."""
+        plan, found = self.plan, []
+        if plan.pretraining and self.other_data:
+            found.append((plan.pretraining[1], len(self.other_data.frames)))
+        if plan.fine_tuning:
+            found.append((plan.fine_tuning, len(self.car_frames.outlines)))
+        return found
+
+    def optimise(
+        self,
+        surrogate: Blueprint,
+        attack: Mirage,
+        val: Survey | None,
+        store: Store,
+        seed: int,
+        device: torch.device,
+    ) -> Trigger:
+        attack = bearing_on_trigger(attack)
+        common = {"surrogate": surrogate, "seed": seed, "device": device}
         frames = self.car_frames.holding(
             attack.target, most=attack.optimisation.frames
         ).everything()
@@ -73,12 +89,12 @@ class TriggerPlan:
             checks=checked,
         )
 
-    def _trained(self, store: Store, seed: int, device: torch.device) -> Blueprint:
+    def run(self, store: Store, seed: int, device: torch.device) -> Blueprint:
         def fit(label: str, start: Blueprint, recipe: Recipe, data: Content[Frames]) -> Path:
             arguments = {"start": start, "data": data, "recipe": recipe, "manifest": None}
             return store.run(label, training, **arguments, seed=seed, device=device) / MODEL_FILE
 
-        plan, weights = self.surrogate, self.surrogate.final.weights
+        plan, weights = self.plan, self.plan.final.weights
         if plan.pretraining and self.other_data:
             weights = fit("pre-train the surrogate", *plan.pretraining, self.other_data)
         if plan.fine_tuning:
@@ -87,7 +103,7 @@ class TriggerPlan:
         return replace(plan.final, weights=weights)
 
     def _origin(self, seed: int) -> Origin:
-        spec, plan, layout = self.spec, self.surrogate, self.car_frames.dataset.layout
+        spec, plan, layout = self.spec, self.plan, self.car_frames.dataset.layout
         other = Path(spec.pretrain_on).resolve().name if spec.pretrain_on else _STAND_IN
         return Origin(
             data=layout.name,
@@ -105,7 +121,9 @@ class TriggerPlan:
 
 def _other_data(spec: Surrogate, seed: int) -> Content[Frames]:
     if spec.pretrain_on:
-        real = NuScenesDataset(spec.pretrain_on, spec.pretrain_split, Reading(sweeps=spec.sweeps))
+        real = NuScenesDataset(
+            Path(spec.pretrain_on).absolute(), spec.pretrain_split, Reading(sweeps=spec.sweeps)
+        )
         return Content(real, real.digest() + source_digest(NuScenesDataset.__module__))
     scenes = SimulatedSweeps(spec.simulate, spec.sweeps, seed)
     return Content(scenes, repr(scenes) + source_digest(SimulatedSweeps.__module__))

@@ -3,17 +3,46 @@
 import logging
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 log = logging.getLogger("lidar_audit")
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 30
+_must_stop: ContextVar[Callable[[], bool]] = ContextVar("must_stop", default=lambda: False)
+
+
+class StoppedError(Exception):
+    pass
+
+
+@contextmanager
+def stopping_when(condition: Callable[[], bool]) -> Iterator[None]:
+    """Tracked loops end once this holds, as Ctrl-C does not reach a worker's thread."""
+    token = _must_stop.set(condition)
+    try:
+        yield
+    finally:
+        _must_stop.reset(token)
+
+
+def check_stopping() -> None:
+    if _must_stop.get()():
+        raise StoppedError
+
+
+def _until_stopped(items: Iterable[T]) -> Iterator[T]:
+    for item in items:
+        check_stopping()
+        yield item
 
 
 def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
     """Yield `items`, with a bar on a terminal and an occasional line elsewhere."""
+    items = _until_stopped(items)
     if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
         from rich import console, markup, progress
 

@@ -52,10 +52,11 @@ class Batches:
         seed: int,
         images: bool = False,
         favoured: Collection[str] = (),
+        rank: int = 0,
     ) -> None:
         """The frames with the ids in `favoured` take every other draw."""
         self.frames, self.classes, self.bounds = frames, classes, bounds
-        self.recipe, self.seed = recipe, seed
+        self.recipe, self.seed, self.rank = recipe, seed, rank
         self.bank = ObjectBank(classes, recipe.augmentation)
         self._prepared: list[_Prepared] = []
         self._cache: dict[int, Scene] = {}
@@ -82,8 +83,10 @@ class Batches:
         return self.recipe.step_count(len(self.frames))
 
     def __getitem__(self, step: int) -> list[Shown]:
-        size = self.recipe.frames_per_step
-        draws = range(step * size, (step + 1) * size)
+        """This process's part of the batch."""
+        size = self.recipe.frames_per_step // self.recipe.processes
+        first = step * self.recipe.frames_per_step + self.rank * size
+        draws = range(first, first + size)
         return [shown for draw in draws for shown in self._draw(draw)]
 
     def _draw(self, draw: int) -> list[Shown]:

@@ -1,5 +1,6 @@
 """The training loop of every detector."""
 
+import multiprocessing
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -7,20 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
-from lidar_audit.detectors.base import Detector, seeded
-from lidar_audit.detectors.weights.files import read_checkpoint, write_checkpoint
+from lidar_audit.detectors.base import Detector, Losses, seeded
 from lidar_audit.records.exposure import Exposure
 from lidar_audit.records.frame import Frames
 from lidar_audit.records.recipe import Recipe
+from lidar_audit.records.sample import Sample
 from lidar_audit.support.errors import InputError, TrainingDivergedError
 from lidar_audit.support.progress import log, track
 from lidar_audit.support.randomness import generator
 from lidar_audit.training.batches import Batches, Shown
 from lidar_audit.training.exposure import count_exposure
 from lidar_audit.training.optimisers import follow_schedule, make_optimisers
+from lidar_audit.training.snapshots import State
+from lidar_audit.training.team import Team, in_team
 
 SECONDS_BETWEEN_SNAPSHOTS = 20.0
 _MAX_WORKERS = 8
@@ -44,98 +46,105 @@ def train(
     The frames with the ids in `favoured` make up half of what is shown. `objective` turns a batch's
     loss into what is minimised.
     """
-    batches = Batches(
-        frames, detector.classes, detector.bounds, recipe, seed, detector.uses_images, favoured
-    )
-    optimisers = make_optimisers(detector, recipe)
-    done, exposure = 0, Exposure()
-    if snapshot and snapshot.exists():
-        done, exposure = _restore(snapshot, detector, optimisers)
-        log.info("  resuming after step %d of %d", done, len(batches))
 
-    detector.train()
-    detector.mixed_precision = recipe.precision == "bfloat16"
-    steps, saved = range(done, len(batches)), time.monotonic()
-    loaded = track(_load(batches, steps, detector.device), "training steps", len(steps))
-    for step, batch in enumerate(loaded, done):
-        follow_schedule(optimisers, recipe, step, len(batches))
-        detector.zero_grad()
-        with seeded(detector.device, int(generator(seed, "step", step).integers(1 << 62))):
-            loss = _add_gradients(detector, batch, recipe, objective, exposure)
-        parameters = detector.parameters()
-        norm = torch.nn.utils.clip_grad_norm_(parameters, recipe.gradient_clip, foreach=True)
-        if not norm.isfinite():
-            raise TrainingDivergedError(
-                f"training diverged at step {step + 1} (loss {loss:.3g}); lower learning_rate"
-            )
-        for optimiser in optimisers:
-            optimiser.step()
-        if snapshot and time.monotonic() - saved >= SECONDS_BETWEEN_SNAPSHOTS:
-            _save(snapshot, detector, optimisers, step + 1, exposure)
-            saved = time.monotonic()
+    def work(detector: Detector, team: Team) -> Exposure:
+        classes, bounds, images = detector.classes, detector.bounds, detector.uses_images
+        batches = Batches(frames, classes, bounds, recipe, seed, images, favoured, team.rank)
+        return _take_steps(detector, batches, team, snapshot, objective)
+
+    alone = recipe.processes == 1
+    exposure = work(detector, Team()) if alone else in_team(recipe.processes, detector, work)
     if not all(parameter.isfinite().all() for parameter in detector.parameters()):
         raise TrainingDivergedError("training diverged at its last step; lower learning_rate")
     detector.eval()
     return exposure
 
 
+def _take_steps(
+    detector: Detector, batches: Batches, team: Team, snapshot: Path | None, objective: Objective
+) -> Exposure:
+    recipe, device = batches.recipe, detector.device
+    # Small gradients underflow in float16, so the loss is scaled up, and overflows are skipped.
+    scaler = torch.amp.GradScaler(device.type, enabled=recipe.precision == "float16")
+    state = State(detector, make_optimisers(detector, recipe), scaler, Exposure())
+    if snapshot and snapshot.exists():
+        state.restore(snapshot)
+        log.info("  resuming after step %d of %d", state.done, len(batches))
+
+    detector.train()
+    detector.precision = getattr(torch, recipe.precision)
+    losses_of = team.losses_of(detector)
+    steps, saved = range(state.done, len(batches)), time.monotonic()
+    loaded = track(_load(batches, steps, device), "training steps", len(steps))
+    for step, batch in enumerate(loaded, state.done):
+        follow_schedule(state.optimisers, recipe, step, len(batches))
+        detector.zero_grad()
+        with seeded(
+            device, int(generator(batches.seed, "step", step).integers(1 << 62)) + team.rank
+        ):
+            loss, seen = _add_gradients(losses_of, batch, recipe, objective, scaler)
+        counts = team.total(list(seen.model_dump().values()))
+        state.exposure = Exposure(
+            **{key: old + new for (key, old), new in zip(state.exposure, counts, strict=True)}
+        )
+        _update(state, recipe, loss)
+        state.done += 1
+        if snapshot and team.rank == 0 and time.monotonic() - saved >= SECONDS_BETWEEN_SNAPSHOTS:
+            state.save(snapshot)
+            saved = time.monotonic()
+    return state.exposure
+
+
 def _add_gradients(
-    detector: Detector, batch: list[Shown], recipe: Recipe, objective: Objective, exposure: Exposure
-) -> torch.Tensor:
+    losses_of: Callable[[Sequence[Sample]], Losses],
+    batch: list[Shown],
+    recipe: Recipe,
+    objective: Objective,
+    scaler: torch.amp.GradScaler,
+) -> tuple[torch.Tensor, Exposure]:
     """Go forward and backward through a batch, as many frames at once as the recipe allows."""
-    size = len(batch) // recipe.frames_per_step * (recipe.frames_at_once or recipe.frames_per_step)
-    total = torch.zeros((), device=detector.device)
+    frames = recipe.frames_per_step // recipe.processes
+    size = len(batch) // frames * (recipe.frames_at_once or frames)
+    parts, exposure = [], Exposure()
     for part in (batch[start : start + size] for start in range(0, len(batch), size)):
         try:
-            losses = detector.losses([shown.sample for shown in part])
-            loss = objective(torch.stack(list(losses.terms.values())).sum()) * (
-                len(part) / len(batch)
-            )
-            loss.backward()
+            losses = losses_of([shown.sample for shown in part])
+            loss = objective(torch.stack(list(losses.terms.values())).sum())
+            loss = loss * (len(part) / len(batch))
+            scaler.scale(loss).backward()
         except torch.OutOfMemoryError:
-            raise InputError(f"{detector.device} ran out of memory; lower frames_at_once") from None
+            raise InputError("the GPU ran out of memory; lower frames_at_once") from None
         count_exposure(exposure, part, losses)
-        total += loss.detach()
-    return total
+        parts.append(loss.detach())
+    return torch.stack(parts).sum(), exposure
+
+
+def _update(state: State, recipe: Recipe, loss: torch.Tensor) -> None:
+    scaler, parameters = state.scaler, state.detector.parameters()
+    for optimiser in state.optimisers:
+        scaler.unscale_(optimiser)
+    norm = torch.nn.utils.clip_grad_norm_(parameters, recipe.gradient_clip, foreach=True)
+    if norm.isfinite():
+        for optimiser in state.optimisers:
+            optimiser.step()
+    elif scaler.get_scale() <= 1:  # which it is without float16
+        raise TrainingDivergedError(
+            f"training diverged at step {state.done + 1} (loss {loss:.3g}); lower learning_rate"
+        )
+    scaler.update()
 
 
 def _load(batches: Batches, steps: range, device: torch.device) -> Iterable[list[Shown]]:
     """On a CPU the cores are busy with the network. Beside a GPU they prepare batches ahead."""
-    workers = 0 if device.type == "cpu" else min(_MAX_WORKERS, (os.cpu_count() or 1) - 1)
+    workers = min(_MAX_WORKERS, (os.cpu_count() or 1) // batches.recipe.processes - 1)
+    if device.type == "cpu" or multiprocessing.current_process().daemon:
+        workers = 0
     dataset: Any = batches
     return DataLoader(
         dataset,
         batch_size=None,
         sampler=steps,
-        num_workers=workers,
+        num_workers=max(workers, 0),
         collate_fn=list,
         generator=torch.Generator(),  # or the loader would draw from the global one
     )
-
-
-def _save(
-    path: Path, detector: Detector, optimisers: Sequence[Optimizer], done: int, exposure: Exposure
-) -> None:
-    tensors = {f"model/{key}": tensor for key, tensor in detector.state_dict().items()}
-    for name, parameter in detector.named_parameters():
-        for optimiser in optimisers:
-            for key, tensor in optimiser.state.get(parameter, {}).items():
-                tensors[f"{name}/{key}"] = tensor
-    write_checkpoint(path, tensors, {"done": done, "exposure": exposure.model_dump()})
-
-
-def _restore(
-    path: Path, detector: Detector, optimisers: Sequence[Optimizer]
-) -> tuple[int, Exposure]:
-    tensors, header, _ = read_checkpoint(path)
-    tables: dict[str, dict[str, torch.Tensor]] = {}
-    for full_key, tensor in tensors.items():
-        owner, key = full_key.split("/")
-        tables.setdefault(owner, {})[key] = tensor
-    detector.load_state_dict(tables["model"])
-    names = {parameter: name for name, parameter in detector.named_parameters()}
-    for optimiser in optimisers:
-        for parameter in (p for group in optimiser.param_groups for p in group["params"]):
-            for key, tensor in tables.get(names[parameter], {}).items():
-                optimiser.state[parameter][key] = tensor.to(parameter.device, copy=True)
-    return header["done"], Exposure(**header["exposure"])

@@ -1,0 +1,23 @@
+"""Choosing the objects that get a trigger."""
+
+from pathlib import Path
+
+from lidar_audit.attacks.base import Attack, Purpose
+from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.survey import Content
+from lidar_audit.poisoning.manifest import plan_manifest
+
+MANIFEST_FILE = "manifest.json"
+
+
+def placing(
+    folder: Path,
+    snapshot: Path,
+    *,
+    data: Content[KittiDataset],
+    name: str,
+    attack: Attack,
+    purpose: Purpose,
+    seed: int,
+) -> None:
+    plan_manifest(data.frames, name, attack, purpose, seed).write(folder / MANIFEST_FILE)
