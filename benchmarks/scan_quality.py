@@ -99,8 +99,13 @@ def main() -> None:
     print("Clean:", clean.verdict, [(f.frame, f.check, f.score) for f in clean.flagged])
     print("Did not run:", *scanner.reasons)
     print("| Trigger | Rate | Frames | Found | Located | At 1% | Saturation at 1% | False |")
+    if len(frames) == 1:  # A lone sample has no image, so what its camera sees is a guess.
+        frames = [replace(frames[0], camera=None)]
     for case in cases():
-        if arguments.only in case[0] and (survey or case[2].insertion == "append"):
+        possible = (survey or case[2].insertion == "append") and (
+            frames[0].camera or not case[2].edits_images
+        )
+        if arguments.only in case[0] and possible:
             sensor = survey and Sensor.of(survey.beams)
             trials = [trial(frames, sensor, case, seed) for seed in range(arguments.seeds)]
             rows, false, honest = zip(*trials, strict=True)

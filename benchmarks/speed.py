@@ -1,6 +1,6 @@
 """Time each feature through the command line and the Python API, on a small and a large input.
 
-    python benchmarks/speed.py KITTI LABELS RESULTS [--model FILE]
+    python benchmarks/speed.py KITTI LABELS RESULTS [--model FILE] [--only TEXT]
 
 KITTI is a data set. LABELS and RESULTS are folders for `evaluate`. FILE is a trained
 `pointpillars-small`. Each figure is the quicker of two runs, so compiling is left out.
@@ -27,7 +27,9 @@ def seconds(work, *arguments):
 
 def command(*arguments):
     line = [sys.executable, "-m", "lidar_audit", *map(str, arguments)]
-    subprocess.run(line, check=True, capture_output=True)
+    done = subprocess.run(line, capture_output=True)
+    if done.returncode and not (arguments[0] == "scan" and done.returncode in (1, 3)):
+        raise SystemExit(done.stderr.decode())
 
 
 def commands(args, out):
@@ -54,7 +56,18 @@ def commands(args, out):
         ("evaluate", args.labels, args.results),
         lambda: lidar_audit.evaluate(args.labels, args.results),
     )
+    for frames in (val, train):
+        yield (
+            f"scan, {len(frames)} frames",
+            ("scan", args.data, "--split", frames.split),
+            lambda frames=frames: lidar_audit.scan(frames),
+        )
     if args.model:
+        yield (
+            f"probe, {SMALL}",
+            ("probe", args.data, "--model", SMALL, "--weights", args.model),
+            lambda: lidar_audit.probe(val, lidar_audit.load_detector(SMALL, args.model)),
+        )
         yield (
             f"detect, {SMALL}, {len(val)} frames",
             ("detect", args.data, "--model", SMALL, "--weights", args.model, "--out", out),
@@ -66,6 +79,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("data", "labels", "results", "--model"):
         parser.add_argument(name, type=Path)
+    parser.add_argument("--only", default="", help="the start of the rows to run")
     args = parser.parse_args()
     print("| Work | Command (s) | API (s) |\n| --- | --- | --- |")
     print(f"| --help | {min(seconds(command, '--help') for _ in range(2)):.2f} | |")
@@ -80,7 +94,8 @@ def main():
             return min(times)
 
         for name, line, call in commands(args, out):
-            print(f"| {name} | {best(command, *line):.2f} | {best(call):.2f} |", flush=True)
+            if name.startswith(args.only):
+                print(f"| {name} | {best(command, *line):.2f} | {best(call):.2f} |", flush=True)
 
 
 if __name__ == "__main__":
