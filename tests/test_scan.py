@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import contents, poisoned
+from helpers import box, contents, objects, poisoned
 
 import lidar_audit
+from lidar_audit.geometry.boxes import resized, rotate
 from lidar_audit.records.findings import Findings
 from lidar_audit.scanning.findings import conclude
 from lidar_audit.scanning.scanner import Scanner
+from lidar_audit.scanning.sizes import UsualSizes
 
-SENSOR_CHECKS = ["off-beam", "free-space", "near-duplicates", "crowding", "rounding"]
+SENSOR_CHECKS = ["off-beam", "free-space", "shared-rays", "near-duplicates", "crowding", "rounding"]
 
 
 def scanned(frames):
@@ -47,7 +49,7 @@ def test_honest_scenes_pass_and_need_only_their_scans(cli, own_scenes):
     record = json.loads(result.stdout)
     assert (result.exit_code, record["frames"], record["flagged"]) == (0, 28, [])
     assert [check["name"] for check in record["checks"] if check["ran"]] == SENSOR_CHECKS
-    assert {check["reason"] for check in record["checks"][5:]} == {"there are no labels"}
+    assert {check["reason"] for check in record["checks"][6:]} == {"there are no labels"}
 
 
 @pytest.mark.parametrize("attack", ["mirage", "moba", "roof-ball"])
@@ -106,6 +108,26 @@ def test_a_stray_point_or_two_pass_but_a_thinly_spread_trigger_does_not(train_sp
     assert scanned(frames).flagged_frames() == {frames[1].id}
 
 
+def test_an_odd_label_is_shown_at_the_stray_point_on_its_object(train_split):
+    frames = list(train_split)
+    k, frame = next((k, f) for k, f in enumerate(frames) if "Car" in f.objects.names)
+    boxes, row = frame.objects.boxes.copy(), frame.objects.names.tolist().index("Car")
+    stray = boxes[row, :3] + rotate(np.array([-0.45 * boxes[row, 3], 0, 0.3]), boxes[row, 6])
+    boxes[row] = resized(boxes[row], 0.5)
+    edited = replace(frame, objects=replace(frame.objects, boxes=boxes))
+    frames[k] = with_points(edited, stray + np.array([[0, 0, 0], [0, 0, 0.013]]))
+    [found] = scanned(frames).flagged
+    assert not found.impossible and np.linalg.norm(found.centre - stray) < 0.1
+
+
+def test_most_shrunk_labels_stand_out_even_as_a_third_of_their_class():
+    sizes = np.exp(np.random.default_rng(0).normal(np.log([3.9, 1.6, 1.5]), 0.1, (300, 3)))
+    sizes[:100] /= 2
+    cars = objects(*(("Car", box(size=size)) for size in sizes))
+    odd = UsualSizes([cars]).oddness(cars) >= 1
+    assert odd[:100].mean() > 0.75 and not odd[100:].any()
+
+
 def test_empty_and_broken_scans_are_judged_with_the_rest(train_split):
     frames = list(train_split)
     frames[0] = replace(frames[0], points=frames[0].points[:0])
@@ -118,6 +140,7 @@ def test_empty_and_broken_scans_are_judged_with_the_rest(train_split):
     ("check", "make"),
     [
         ("free-space", lambda near: near * 0.7 + [0, 0, 0.06]),  # along their rays, from 0.2 m up
+        ("shared-rays", lambda near: near * 0.99 + [0, 0, 0.002]),  # too near to leave free space
         ("near-duplicates", lambda near: near + 0.001),
         (
             "crowding",
@@ -157,7 +180,7 @@ def test_the_self_test_counts_planted_triggers(train_split):
 
 def test_honest_real_frames(real):
     findings = scanned(real)
-    assert len(ran(findings)) == 11 and all(check.frames == 197 for check in findings.checks)
+    assert len(ran(findings)) == 12 and all(check.frames == 197 for check in findings.checks)
     assert not any(each.impossible for each in findings.flagged)
     assert len(findings.flagged_frames()) <= 0.01 * len(real)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lidar_audit.defences.base import Detect, Guard, Kit, Watch, Watched
 from lidar_audit.records.frame import Frame, spread
-from lidar_audit.sensor.free_space import passed_through
+from lidar_audit.sensor.free_space import BeamOrder
 from lidar_audit.sensor.survey import SensorSurvey
 
 _FRAMES = 24
@@ -23,7 +23,7 @@ class OffBeam(Guard):
                 return Watched(detect(frame), len(frame.points))
             dropped = placed.stray
             if self.free_space:
-                dropped = dropped | passed_through(frame.points, placed)
+                dropped = dropped | BeamOrder(frame.points, placed).passed_through()
             return Watched(
                 detect(replace(frame, points=frame.points[~dropped])), int(dropped.sum())
             )

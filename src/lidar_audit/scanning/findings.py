@@ -10,12 +10,15 @@ from lidar_audit.geometry.boxes import distance_to_footprints, rotate
 from lidar_audit.records.findings import CheckRun, Finding, Findings
 from lidar_audit.records.frame import Objects
 from lidar_audit.scanning.checks.base import Spots
-from lidar_audit.scanning.checks.beams import OffBeam
+from lidar_audit.scanning.checks.beams import FreeSpace, OffBeam, SharedRays
+from lidar_audit.scanning.checks.boxes import BoxFit, BoxSize
 from lidar_audit.scanning.scanner import CHECKS, Scanner, Summary
 from lidar_audit.scanning.sizes import UsualSizes
 
 _ONE_PLACE = 1.5  # metres
-_ON_AN_OBJECT = 1.0
+_ON_AN_OBJECT, _ON_THE_BOX = 1.0, 0.3
+_BOX_CHECKS = BoxSize.name, BoxFit.name
+_BEAM_CHECKS = OffBeam.name, FreeSpace.name, SharedRays.name
 _SENSOR_CHECKS = {kind.name for kind in CHECKS if kind.of_sensor}
 
 
@@ -75,12 +78,25 @@ def findings_in(
     ]
     raw.sort(key=_gravity, reverse=True)
     while raw:
-        first = raw[0]
+        first, objects = raw[0], replace(summary.objects, boxes=sizes.restored(summary.objects))
         same = [np.hypot(*np.subtract(f.centre, first.centre)[:2]) < _ONE_PLACE for f in raw]
         first.also = sorted({f.check for f, s in zip(raw, same, strict=True) if s} - {first.check})
-        _relate(first, replace(summary.objects, boxes=sizes.restored(summary.objects)))
+        if first.check in _BOX_CHECKS:
+            _point_at_strays(first, by_check, objects)
+        _relate(first, objects)
         raw = [f for f, s in zip(raw, same, strict=True) if not s]
         yield first
+
+
+def _point_at_strays(finding: Finding, by_check: dict[str, Spots], objects: Objects) -> None:
+    """A stray or two prove nothing, but on an object with an odd label they show where to look."""
+    row = np.linalg.norm(objects.boxes[:, :2] - finding.centre[:2], axis=1).argmin()
+    spots = np.concatenate(
+        [np.zeros((0, 4)), *(by_check[k] for k in _BEAM_CHECKS if k in by_check)]
+    )
+    spots = spots[distance_to_footprints(spots[:, :2], objects.boxes[[row]])[:, 0] < _ON_THE_BOX]
+    if len(spots) and spots[:, 3].max() < 1:  # Any more has a finding of its own.
+        finding.centre = tuple(spots[spots[:, 3].argmax(), :3].round(3).tolist())
 
 
 def _relate(finding: Finding, objects: Objects) -> None:

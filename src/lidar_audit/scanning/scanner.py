@@ -13,7 +13,8 @@ from lidar_audit.scanning.scene import Scene
 from lidar_audit.support.progress import track
 
 CHECKS: tuple[type[Check[Any]], ...] = (
-    *(beams.OffBeam, beams.FreeSpace, density.NearDuplicates, density.Crowding, rounding.Rounding),
+    *(beams.OffBeam, beams.FreeSpace, beams.SharedRays),
+    *(density.NearDuplicates, density.Crowding, rounding.Rounding),
     *(boxes.BoxSize, boxes.BoxFit, unlabelled.Unlabelled),
     *(structures.RareShape, structures.RareIntensity, structures.Saturation),
 )

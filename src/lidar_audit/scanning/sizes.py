@@ -10,9 +10,10 @@ from lidar_audit.records.frame import Objects
 
 LEAST_SIZES = 15  # different ones: one road user is labelled again and again
 # A size is odd beyond this many robust standard deviations and, however alike a class's objects
-# are, this factor. In order: length, width, height, volume, and a change that all three share.
-_SPREADS = np.array([9, 9, 9, 9, 3])
-_LEAST_FACTORS = np.log([2, 1.8, 1.6, 2, 1.25])
+# are, this factor. In order: length, width, height, volume, and the growth and the shrinking
+# that all three share.
+_SPREADS = np.array([9, 9, 9, 9, 3, 3])
+_LEAST_FACTORS = np.log([2, 1.8, 1.6, 2, 1.25, 1.25])
 
 
 class UsualSizes:
@@ -30,7 +31,8 @@ class UsualSizes:
                 # It misses a second kind within the class, which the middle half shows.
                 middle_half = np.ptp(np.quantile(own, [0.25, 0.75], axis=0), axis=0)
                 spread = np.clip(middle_half, tightest, 2 * tightest) / 1.349
-                spread = np.append(spread, spread[:3].mean())
+                # A second kind that is smaller all round is what shrunk labels look like.
+                spread = np.append(spread, [spread[:3].mean(), tightest[:3].mean() / 1.349])
                 limits = np.maximum(_SPREADS * spread, _LEAST_FACTORS)
                 self.classes[name] = middle, limits * (1 + 10 / len(own))  # A few say little.
 
@@ -39,8 +41,8 @@ class UsualSizes:
         scores = np.zeros(len(objects))
         for name, (middle, limits) in self.classes.items():
             changes = _log_sizes(objects.boxes[own := objects.names == name]) - middle
-            shared = np.maximum(changes[:, :3].min(axis=1), -changes[:, :3].max(axis=1))
-            scores[own] = (np.column_stack([np.abs(changes), shared]) / limits).max(axis=1)
+            shared = changes[:, :3].min(axis=1), -changes[:, :3].max(axis=1)
+            scores[own] = (np.column_stack([np.abs(changes), *shared]) / limits).max(axis=1)
         return scores
 
     def restored(self, objects: Objects) -> Floats:

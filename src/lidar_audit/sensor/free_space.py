@@ -8,17 +8,35 @@ from lidar_audit.sensor.survey import Placed
 
 _PARALLAX = 0.04  # metres: how far a laser may sit to one side of the axis
 _BEYOND = 0.15  # metres, well above range noise
+_ONE_RAY = 0.4  # azimuth steps; an HDL-64E sometimes fires again after half a step
 _NO_GAP = 1.4  # azimuth steps between two returns that leave no ray between them
 
 
-def passed_through(scan: Floats, placed: Placed) -> Mask:
-    """Which of `(N, 3+)` points lie where, on both sides, each ray of their beam went farther."""
-    x, y, z = scan[:, :3].T.copy()
-    turns = 10.0 * placed.beam + np.arctan2(y, x)
-    order, passed = np.argsort(turns, kind="stable"), np.zeros(len(scan), np.bool_)
-    ranges = np.sqrt(x * x + y * y + z * z).clip(min=1)
-    passed[order] = _passed(turns[order], ranges[order], placed.beams.azimuth_step)
-    return passed & placed.known
+class BeamOrder:
+    """`(N, 3+)` points, sorted by beam and then by azimuth."""
+
+    def __init__(self, scan: Floats, placed: Placed) -> None:
+        x, y, z = scan[:, :3].T.copy()
+        turns = 10.0 * placed.beam + np.arctan2(y, x)
+        self._order, self._placed = np.argsort(turns, kind="stable"), placed
+        self._turns = turns[self._order]
+        self._ranges = np.sqrt(x * x + y * y + z * z).clip(min=1)[self._order]
+
+    def passed_through(self) -> Mask:
+        """The points on both sides of which each ray of their beam went farther."""
+        passed = np.zeros(len(self._order), np.bool_)
+        passed[self._order] = _passed(self._turns, self._ranges, self._placed.beams.azimuth_step)
+        return passed & self._placed.known
+
+    def sharing_a_ray(self) -> Mask:
+        """The nearer of two returns that one beam cannot have fired so soon after each other."""
+        turned = np.diff(self._turns) + _PARALLAX * np.abs(np.diff(1 / self._ranges))
+        firsts = np.flatnonzero(turned < _ONE_RAY * self._placed.beams.azimuth_step)
+        pairs = self._order[np.column_stack([firsts, firsts + 1])]
+        nearer = np.where(self._ranges[firsts] < self._ranges[firsts + 1], *pairs.T)
+        shared = np.zeros(len(self._order), np.bool_)
+        shared[nearer[self._placed.known[pairs].all(axis=1)]] = True
+        return shared
 
 
 @njit(cache=True, nogil=True)

@@ -4,7 +4,7 @@ from lidar_audit.records.arrays import Mask
 from lidar_audit.scanning.checks.base import PointCheck, needed
 from lidar_audit.scanning.sample import Sample
 from lidar_audit.scanning.scene import Scene
-from lidar_audit.sensor.free_space import passed_through
+from lidar_audit.sensor.free_space import BeamOrder
 from lidar_audit.sensor.survey import Placed
 
 
@@ -21,6 +21,12 @@ class _BeamCheck(PointCheck):
         if self.sensor not in scene.shared:
             scene.shared[self.sensor] = self.sensor.place(scene.points)
         return scene.shared[self.sensor]
+
+    def order(self, scene: Scene) -> BeamOrder | None:
+        if BeamOrder not in scene.shared:
+            placed = self.placed(scene)
+            scene.shared[BeamOrder] = BeamOrder(scene.points, placed) if placed else None
+        return scene.shared[BeamOrder]
 
 
 class OffBeam(_BeamCheck):
@@ -39,5 +45,15 @@ class FreeSpace(_BeamCheck):
     name, least = "free-space", 5
 
     def suspects(self, scene: Scene) -> Mask | None:
-        placed = self.placed(scene)
-        return passed_through(scene.points, placed) if placed else None
+        order = self.order(scene)
+        return order.passed_through() if order else None
+
+
+class SharedRays(_BeamCheck):
+    """Two returns from one ray."""
+
+    name, least = "shared-rays", 3
+
+    def suspects(self, scene: Scene) -> Mask | None:
+        order = self.order(scene)
+        return order.sharing_a_ray() if order else None
