@@ -57,7 +57,7 @@ def _figures(sweep: Sweep) -> Iterator[tuple[str, str, Figure]]:
             marked = " Bold: the verdict is backdoor." * (each.name == "lift")
             yield each.name, caption + marked, _heat_map(sweep, each)
         if RATE in keys:
-            caption = "Success against poison rate, with 95% intervals."
+            caption = "Success on the objects that the base model finds, with 95% intervals."
             yield "by-rate", caption, _by_rate(sweep)
         if RATE in keys and len(keys) > 1:
             yield "lowest-rate", "The lowest rate whose verdict is backdoor.", _lowest_rate(sweep)
@@ -75,9 +75,10 @@ def _heat_map(sweep: Sweep, quantity: Quantity) -> Figure:
         return value, "n/a" if value is None else f"{value:z.{digits}f}", bold
 
     reach = max(1, *(abs(quantity.of(cell) or 0) for cell in sweep.finished()))
-    scale = (
-        (Normalize(-reach, reach), "RdBu_r") if quantity.signed else (Normalize(0, 100), "viridis")
-    )
+    harm_in_red = "RdBu" if quantity.name == "clean-ap" else "RdBu_r"
+    scale = Normalize(0, 100), "viridis"
+    if quantity.signed:
+        scale = Normalize(-reach, reach), harm_in_red
     figure, image = _grid(sweep, list(sweep.axes), entry, *scale)
     figure.colorbar(image, ax=figure.axes, label=quantity.title, aspect=30, pad=0.02)
     return figure

@@ -69,7 +69,7 @@ def _distinctions(cell: Cell | Unfinished, results: Results) -> list[str]:
 def sweep_summary(sweep: Sweep) -> str:
     done = sweep.finished()
     counts = Counter(cell.verdict or cell.status for cell in sweep.cells.values())
-    text = f"{len(sweep.cells):,} cells, by {' and '.join(sweep.axes)}: "
+    text = f"{len(sweep.cells):,} cells, {' by '.join(sweep.axes)}: "
     text += ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) + "."
     if formed := [cell.settings[RATE] for cell in done if cell.verdict == "backdoor"]:
         text += f" The lowest rate at which a backdoor formed is {shown(RATE, min(formed))}."

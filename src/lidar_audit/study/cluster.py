@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+import cloudpickle
 import dask.config
 import torch
 from dask.system import CPU_COUNT
@@ -58,25 +59,29 @@ class Cluster:
             results = {}
             for future in batch:
                 job = by_key[future.key]
-                if future.status in ("cancelled", "lost") and self._client.status != "running":
-                    raise InputError("the scheduler is gone; the same command goes on from here")
                 if job in wanted:
-                    results[job] = future.exception() or future.result()
+                    results[job] = _outcome(future)
                 if job.stage and future.status == "finished" and not self._in_process:
                     log.info("%s: done", job.stage.title)
             if results:
                 yield results
 
     def _submit(self, job: Job, futures: dict[Job, "Future[Any]"], priority: int) -> "Future[Any]":
-        return self._client.submit(
-            _perform,
-            self._setting,
-            job.call(),
-            [futures[each] for each in job.inputs],
-            [futures[each] for each in job.after],
-            key=f"{job.work.__name__.strip('_')}-{uuid.uuid4().hex}",
-            priority=priority,
-        )
+        # As bytes, so that the scheduler need not import the user's plug-ins.
+        call = cloudpickle.dumps(job.call())
+        needs = ([futures[each] for each in part] for part in (job.inputs, job.after))
+        key = f"{job.work.__name__.strip('_')}-{uuid.uuid4().hex}"
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            return self._client.submit(
+                _perform, self._setting, call, *needs, key=key, priority=priority
+            )
+
+
+def _outcome(future: "Future[Any]") -> Any:
+    try:
+        return future.result()
+    except Exception as error:  # the job's own, or Dask's if it lost its workers or scheduler
+        return error
 
 
 @contextmanager
@@ -120,7 +125,7 @@ def remote_cluster(address: str, modules: Collection[str]) -> Iterator[Cluster]:
         yield Cluster(client, _Setting(torch.get_num_threads(), 0, sources), False)
 
 
-def _perform(setting: _Setting, call: Callable[..., Any], inputs: list[Any], _: list[Any]) -> Any:
+def _perform(setting: _Setting, call: bytes, inputs: list[Any], _: list[Any]) -> Any:
     worker = get_worker()
     for module, digest in setting.sources:
         if _loaded_digest(module) != digest:
@@ -133,7 +138,7 @@ def _perform(setting: _Setting, call: Callable[..., Any], inputs: list[Any], _: 
         torch.set_num_threads(min(setting.threads, CPU_COUNT))
         if setting.gpus_each:
             torch.cuda.set_device(int(worker.name) * setting.gpus_each % torch.cuda.device_count())
-        return call(*inputs)
+        return cloudpickle.loads(call)(*inputs)
 
 
 @cache

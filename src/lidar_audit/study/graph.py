@@ -23,6 +23,15 @@ from lidar_audit.study.triggers import SurrogateTraining, bearing_on_trigger
 from lidar_audit.study.variants import Variant
 from lidar_audit.study.victims import VictimPlan
 
+_SETS_THE_PACE = {
+    "frames_per_step",
+    "frames_at_once",
+    "processes",
+    "precision",
+    "sampling",
+    "windows",
+}
+
 
 class _Model(NamedTuple):
     job: Job
@@ -91,7 +100,7 @@ class Graph:
             return None
         training, seed = self._plan.surrogates[variant], self._plan.spec.base_seed
         plan, cars = training.plan, training.car_frames.dataset
-        workload = self._workload(plan.final, plan.fine_tuning or Recipe())
+        workload = self._workload(plan.final, plan.fine_tuning or Recipe(), (attack.target,))
         shown = sum(r.step_count(n) * r.frames_per_step for r, n in training.recipes())
         steps = shown / workload.recipe.frames_per_step
         stage = Stage("surrogate", "train the surrogate", Cost(workload, steps, models=2))
@@ -135,12 +144,14 @@ class Graph:
         triggers: Job | None = None,
     ) -> Job:
         frames = self._plan.triggered_frames[id(variant.entry)] if variant else self._frames[1]
-        cost = Cost(self._workload(victim.start, victim.fine_tuning), detected=frames)
+        cost = Cost(
+            self._workload(victim.start, victim.fine_tuning, victim.classes), detected=frames
+        )
         stage = Stage("test", detection_title(model.title, variant.name if variant else None), cost)
         return self._add(OwnLab.test, self._lab(victim), model.job, triggers, stage=stage)
 
     def _training(self, victim: VictimPlan, recipe: Recipe) -> Cost:
-        workload, frames = self._workload(victim.start, recipe), self._frames[0]
+        workload, frames = self._workload(victim.start, recipe, victim.classes), self._frames[0]
         return Cost(workload, recipe.step_count(frames), read=frames, models=1)
 
     def _defence_cost(self, victim: VictimPlan, variant: Variant, defence: DefencePlan) -> Cost:
@@ -150,18 +161,14 @@ class Graph:
         frames = self._frames[1] + self._plan.triggered_frames[id(variant.entry)]
         return Cost(training.workload, trains * training.steps, seeds * frames, 0, trains)
 
-    def _workload(self, model: Blueprint, recipe: Recipe) -> Workload:
+    def _workload(self, model: Blueprint, recipe: Recipe, classes: tuple[str, ...]) -> Workload:
         """Recipes that differ only in their length and rate share a measurement."""
-        pacing = {
-            "frames_per_step",
-            "frames_at_once",
-            "processes",
-            "precision",
-            "sampling",
-            "windows",
-        }
-        key = id(model), recipe.model_dump_json(include=pacing)
-        return self._workloads.setdefault(key, Workload(model, recipe, self._plan.train.dataset))
+        key = id(model), recipe.model_dump_json(include=_SETS_THE_PACE)
+        if key not in self._workloads:
+            self._workloads[key] = Workload(
+                model, recipe, self._plan.train.holding(*classes).dataset
+            )
+        return self._workloads[key]
 
 
 def _itself(value: object) -> object:
