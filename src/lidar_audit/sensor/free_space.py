@@ -32,10 +32,10 @@ class BeamOrder:
         """The nearer of two returns that one beam cannot have fired so soon after each other."""
         turned = np.diff(self._turns) + _PARALLAX * np.abs(np.diff(1 / self._ranges))
         firsts = np.flatnonzero(turned < _ONE_RAY * self._placed.beams.azimuth_step)
-        pairs = self._order[np.column_stack([firsts, firsts + 1])]
-        nearer = np.where(self._ranges[firsts] < self._ranges[firsts + 1], *pairs.T)
+        one, other = self._order[firsts], self._order[firsts + 1]
+        nearer = np.where(self._ranges[firsts] < self._ranges[firsts + 1], one, other)
         shared = np.zeros(len(self._order), np.bool_)
-        shared[nearer[self._placed.known[pairs].all(axis=1)]] = True
+        shared[nearer] = self._placed.known[one] & self._placed.known[other]
         return shared
 
 
