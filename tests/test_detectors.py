@@ -136,7 +136,7 @@ class Payload:
 @pytest.mark.parametrize("zipped", [True, False])
 def test_pickled_extras_are_passed_over_and_never_run(tmp_path, zipped):
     weights, marker = small().state_dict(), tmp_path / "ran"
-    weights["head.classify.bias"].fill_(7)
+    weights["head.classify.bias"] = torch.arange(40.0)[3:39:2]
     extras = {"log": np.arange(3.0), "mean": np.float64(1), "hub": Payload(marker)}
     torch.save(
         {"state_dict": weights, "meta": extras},
@@ -144,7 +144,10 @@ def test_pickled_extras_are_passed_over_and_never_run(tmp_path, zipped):
         _use_new_zipfile_serialization=zipped,
     )
     loaded = lidar_audit.load_detector("pointpillars-small", tmp_path / "extras.pth")
-    assert (loaded.head.classify.bias == 7).all()
+    torch.testing.assert_close(loaded.cpu().state_dict(), weights, rtol=0, atol=0)
+    (tmp_path / "cut.pth").write_bytes((tmp_path / "extras.pth").read_bytes()[:-64])
+    with pytest.raises(lidar_audit.InputError, match="not a readable"):
+        lidar_audit.load_detector("pointpillars-small", tmp_path / "cut.pth")
     (tmp_path / "bare.pth").write_bytes(pickle.dumps(Payload(marker), protocol=2))
     with pytest.raises(lidar_audit.InputError, match="not a readable"):
         lidar_audit.load_detector("pointpillars-small", tmp_path / "bare.pth")

@@ -1,23 +1,20 @@
 """Weights on disk: our own model files, and other toolkits' checkpoints."""
 
 import json
-import pickletools
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
-import torch
 from torch import Tensor, nn
 
+from lidar_audit.detectors.weights.pickles import read_pickled
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import atomic
 
 MODEL_FORMAT = 1
 _HEADER = "lidar_audit"
-_KNOWN = ("torch.", "collections.", "_codecs.")  # PyTorch reads these safely by itself.
 
 
 class Checkpoint(NamedTuple):
@@ -73,30 +70,8 @@ def _read_safetensors(path: Path) -> Checkpoint:
     return Checkpoint(safetensors.torch.load(path.read_bytes()), header, {})
 
 
-class _Inert:
-    """Stands in for each class or function that a checkpoint's pickled extras name."""
-
-    def __init__(self, *_: object) -> None: ...
-
-    def __setstate__(self, _: object) -> None: ...
-
-
-def _globals_named(path: Path) -> list[str]:
-    if zipfile.is_zipfile(path):
-        return torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    # The older format, which OpenPCDet writes, is three pickles of header and then the content.
-    with path.open("rb") as file:
-        steps = [step for _ in range(4) for step in pickletools.genops(file)]
-    names = {str(name).replace(" ", ".") for code, name, _ in steps if code.name == "GLOBAL"}
-    return [
-        name.replace("__builtin__.", "builtins.") for name in names if not name.startswith(_KNOWN)
-    ]
-
-
 def _read_pytorch(path: Path) -> Checkpoint:
-    extras = _globals_named(path)
-    with torch.serialization.safe_globals([(_Inert, name) for name in extras]):
-        content = torch.load(path, map_location="cpu", weights_only=True)
+    content = read_pickled(path)
     tensors = dict(content.get("state_dict", content.get("model_state", content)))
     if not all(isinstance(tensor, Tensor) for tensor in tensors.values()):
         raise TypeError("no table of tensors")

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+lazy from huggingface_hub import hf_hub_download
+
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike
 
@@ -19,8 +21,6 @@ def fetch(weights: PathLike) -> Path:
     address = _ADDRESS.fullmatch(text)
     if not address:
         raise InputError(f"{text}: expected hf:OWNER/NAME, then /FILE or @REVISION if needed")
-    from huggingface_hub import hf_hub_download
-
     file = address["file"] or "model.safetensors"
     try:
         return Path(hf_hub_download(address["repository"], file, revision=address["revision"]))
