@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import lidar_audit
 from lidar_audit.attacks.mirage import Mirage
@@ -14,19 +15,28 @@ from lidar_audit.records.exposure import Exposure
 from lidar_audit.records.frame import Detections
 from lidar_audit.records.results import Data, Results
 from lidar_audit.report.page import render
-from lidar_audit.study.cells import make_cells
+from lidar_audit.study.assembly import relate
+from lidar_audit.study.cells import measure
 from lidar_audit.study.evidence import Evidence, Trial
-from lidar_audit.study.plan import AttackPlan, resolve_attacks
-from lidar_audit.study.spec import read_study
+from lidar_audit.study.plan import CellPlan
+from lidar_audit.study.reading import read_study
+from lidar_audit.study.site import AttackPlan, Site
+from lidar_audit.study.store import Store
+from lidar_audit.study.variants import resolve_attacks
 
 
 @pytest.fixture(scope="module")
-def study(scenes):
+def study(scenes, tmp_path_factory):
     spec = read_study("quick", {"data.path": str(scenes), "seeds": [0, 1]})
     spec = spec.model_copy(update={"attack": [a for a in spec.attack if a.name != "mirage"]})
     val = Survey.of(lidar_audit.open_dataset(scenes))
-    attacks = resolve_attacks(spec, "test")
-    return val, [AttackPlan.of(*attack, val, val, spec) for attack in attacks]
+    site = Site(val, val, Store(tmp_path_factory.mktemp("store")), torch.device("cpu"), 0)
+    return val, [AttackPlan.of(site, variant) for variant in resolve_attacks(spec, "test")]
+
+
+def make_cells(made_up, val, margin):
+    pairs = [(CellPlan(e.victim, e.plan.variant), measure(e, val, margin)) for e in made_up]
+    return list(relate(pairs, [], margin))
 
 
 def model(val, plan=None, react=None):
@@ -138,8 +148,10 @@ def test_the_second_population_leaves_out_what_a_model_misses_without_a_trigger(
 def test_an_optimised_trigger_is_compared_with_its_random_start(study):
     val, (sphere, _, ball) = study
     pattern = sphere.attack.own_points().tolist()
-    optimised = replace(sphere, attack=Mirage(rate=0.1, pattern=pattern))
-    other_rate = replace(optimised, attack=Mirage(rate=0.5, pattern=pattern))
+    optimised, other_rate = (
+        replace(sphere, variant=replace(sphere.variant, attack=Mirage(rate=rate, pattern=pattern)))
+        for rate in (0.1, 0.5)
+    )
     made_up = [evidence(val, plan, as_car) for plan in (optimised, other_rate)]
     made_up += [evidence(val, sphere, None, as_car), evidence(val, ball)]
     first, second, _, _ = make_cells(made_up, val, 0.05)
@@ -171,7 +183,7 @@ def test_the_report_leads_with_verdicts_needs_no_network_and_keeps_text_as_text(
     )
     results = results.model_copy(deep=True)
     results.cells[1].clean_ap["poisoned"]["Car"] = 80
-    page = render(results)
+    page = render(results, [])
     assert page.count("Car AP is") == page.count("Car AP is 80.0 against") == 1
     for words in ("planted a backdoor", "never poisoned", "No backdoor formed in 125 exposures"):
         assert page.index(words) < page.index("<h2")

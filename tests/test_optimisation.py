@@ -133,7 +133,7 @@ def test_descent_moves_only_the_coordinates_and_lowers_the_loss(car_frames):
     task.batches = type("Same", (list,), {"frames": [0]})([task.batches[0]] * 12)
     before = [weight.clone() for weight in task.surrogate.state_dict().values()]
     found = descend(task)
-    assert all(map(torch.equal, before, task.surrogate.state_dict().values()))
+    assert all(map(torch.equal, before, task.surrogate.state_dict().values(), strict=True))
     start, final = np.array(found.start), np.array(found.pattern)
     np.testing.assert_allclose(start, Mirage().random_points(), atol=1e-6)
     np.testing.assert_array_equal(final[:, 3], start[:, 3])

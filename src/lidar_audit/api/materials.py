@@ -8,6 +8,7 @@ from lidar_audit.sensor.materials import MATERIALS, read_materials
 from lidar_audit.sensor.ranking import Ranking, Scoring, rank
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, atomic, require_new
+lazy from lidar_audit.report.material_plot import draw_materials
 
 _PLOT_FORMATS = (".png", ".pdf", ".svg")
 
@@ -25,8 +26,6 @@ def materials(
     scoring = Scoring.parse(settings or {}, "materials")
     known = MATERIALS | (read_materials(Path(file)) if file else {})
     if plot:
-        from lidar_audit.report.material_plot import draw_materials
-
         path = Path(plot)
         if path.suffix.lower() not in _PLOT_FORMATS:
             raise InputError(f"{path}: a plot's name must end in {', '.join(_PLOT_FORMATS)}")

@@ -24,6 +24,8 @@ from lidar_audit.support.files import (
     require_unused,
     write_text,
 )
+lazy from lidar_audit.report.finding_pictures import draw
+lazy from lidar_audit.report.page import render_scan
 
 _MOST_PICTURES = 500
 
@@ -45,8 +47,6 @@ def scan(
     if self_test:
         findings.self_test = plant_and_scan(scanner, dataset.as_recorded, known_triggers(), seed)
     if out is not None:
-        from lidar_audit.report.page import render_scan
-
         with new_folder(Path(out)) as folder:
             findings.write(folder / "findings.json")
             pictures = _pictures(findings, dataset, scanner)
@@ -70,8 +70,6 @@ def _kept(ids: Iterable[str], findings: Findings) -> str:
 
 
 def _pictures(findings: Findings, dataset: Dataset, scanner: Scanner) -> dict[object, bytes]:
-    from lidar_audit.report.finding_pictures import draw
-
     wanted, pictures = defaultdict(list), dict[object, bytes]()
     for finding in findings.flagged[:_MOST_PICTURES]:
         wanted[finding.frame].append(finding)

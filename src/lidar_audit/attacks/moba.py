@@ -21,7 +21,7 @@ class Moba(WindowPlate):
     def trigger(self, box: Floats, rng: np.random.Generator) -> Floats:
         """A grid in the sensor's y-z plane that thins out with distance."""
         # A car alongside reaches behind the sensor, where Eq. 9 has no meaning.
-        depth = self.fixed_depth or max(corners(box[None])[0, :, 0].min(), 1.0)
+        depth = self.fixed_depth or max(float(corners(box[None])[0, :, 0].min()), 1.0)
 
         def offsets(side: float) -> Floats:
             count = max(self.min_samples, round(self.sampling * side / depth))

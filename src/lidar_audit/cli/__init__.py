@@ -1,6 +1,6 @@
 """The `lidar-audit` command. Each subcommand parses, calls the library and prints.
 
-Commands import the library when they run, so that `--help` is quick.
+The library is imported lazily, so that `--help` is quick.
 """
 
 from collections.abc import Callable

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
 import lidar_audit
 from lidar_audit.cli import options as shared
 from lidar_audit.cli import output
-
-if TYPE_CHECKING:
-    from lidar_audit.records.findings import Findings
+lazy from lidar_audit.records.findings import Findings
+lazy from lidar_audit.report import scan_wording as wording
+lazy from lidar_audit.report.wording import interval, percent
 
 _STATUS = {"nothing-found": 0, "flagged": 1, "unchecked": 3}
 _GROUPS, _EXAMPLES = 10, 3
@@ -56,8 +56,6 @@ def probe(
     as_json: shared.Json = False,
 ) -> None:
     """Show known triggers to a finished model, beside harmless shapes like them."""
-    from lidar_audit.report.wording import interval, percent
-
     dataset = shared.dataset(data, split, "val", shared.reading(layout, columns, class_map))
     changes = shared.changes(assignments)
     detector = lidar_audit.load_detector(model, weights, changes, device=device, seed=seed)
@@ -72,9 +70,7 @@ def probe(
     output.show(as_json, seen.model_dump(), verdict, "", *output.columns(rows, 3), "", seen.limits)
 
 
-def _scan_lines(findings: "Findings", out: Path | None) -> Iterator[str]:
-    from lidar_audit.report import scan_wording as wording
-
+def _scan_lines(findings: Findings, out: Path | None) -> Iterator[str]:
     yield from (wording.verdict(findings), "")
     yield from output.columns((check.name, wording.outcome(check)) for check in findings.checks)
     groups = wording.groups(findings)

@@ -8,6 +8,7 @@ from typer import Option
 import lidar_audit
 from lidar_audit.cli import options as shared
 from lidar_audit.cli import output
+lazy from lidar_audit.report.wording import check_result
 
 
 def train(
@@ -79,8 +80,6 @@ def optimise(
 
     The same command resumes an interrupted run.
     """
-    from lidar_audit.report.wording import check_result
-
     dataset = shared.dataset(data, split, "train", shared.reading(layout, columns, class_map))
     settings = shared.changes(assignments)
     trigger = lidar_audit.optimise(dataset, out, settings, store=store, device=device, seed=seed)

@@ -1,14 +1,14 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from lidar_audit.support.errors import InputError
-
-if TYPE_CHECKING:
-    from lidar_audit.data.formats import Dataset
+lazy from lidar_audit.data.formats import Dataset, open_split
+lazy from lidar_audit.data.reading import Reading
+lazy from lidar_audit.support.settings import parse_assignments
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A data set's folder.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -31,8 +31,6 @@ Set = Annotated[
 
 
 def changes(assignments: list[str] | None) -> dict[str, Any]:
-    from lidar_audit.support.settings import parse_assignments
-
     return parse_assignments(assignments or [])
 
 
@@ -55,8 +53,5 @@ def reading(
     return {key: value for key, value in options.items() if value is not None}
 
 
-def dataset(path: Path, split: str | None, usual: str, options: dict[str, Any]) -> "Dataset":
-    from lidar_audit.data.formats import open_split
-    from lidar_audit.data.reading import Reading
-
+def dataset(path: Path, split: str | None, usual: str, options: dict[str, Any]) -> Dataset:
     return open_split(path, split, usual, Reading.parse(options, str(path)))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -10,9 +10,7 @@ import lidar_audit
 from lidar_audit.cli import options as shared
 from lidar_audit.cli import output
 from lidar_audit.support.units import duration, size
-
-if TYPE_CHECKING:
-    from lidar_audit.records.usage import Forecast
+lazy from lidar_audit.records.usage import Forecast
 
 _MOST_LISTED = 200
 
@@ -38,7 +36,7 @@ def store(
     output.show(as_json, usage.model_dump(), *lines)
 
 
-def show_forecast(forecast: "Forecast", as_json: bool) -> None:
+def show_forecast(forecast: Forecast, as_json: bool) -> None:
     stages, by_kind = forecast.stages, defaultdict(list)
     lines = output.columns(("stored" if s.stored else "to run", s.title) for s in stages)
     if len(lines) > _MOST_LISTED:

@@ -1,7 +1,7 @@
 """Commands that run studies and report on them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -9,9 +9,12 @@ import lidar_audit
 from lidar_audit.cli import options as shared
 from lidar_audit.cli import output
 from lidar_audit.cli.stores import show_forecast
-
-if TYPE_CHECKING:
-    from lidar_audit.records.results import Results
+lazy from lidar_audit.api.catalogue import catalogue
+lazy from lidar_audit.api.studies import default_folder
+lazy from lidar_audit.records.results import REPORT_FILE, Results
+lazy from lidar_audit.report.defence_tables import ranking
+lazy from lidar_audit.report.wording import interval, percent, points, tenths, title
+lazy from lidar_audit.study.external import instructions
 
 CELLS_FAILED = 4
 OneSeed = Annotated[int | None, Option(help="Run with this seed alone.")]
@@ -58,8 +61,6 @@ def run(
 
     Finished stages are not run again.
     """
-    from lidar_audit.api.studies import default_folder
-
     reading = shared.reading(layout, columns, class_map) | ({"val": split} if split else {})
     changes = {f"data.{key}": value for key, value in reading.items()}
     changes |= _changes(assignments, seed)
@@ -88,8 +89,6 @@ def report(
 
 def list_parts(as_json: shared.Json = False) -> None:
     """List the attacks, detectors and bundled studies."""
-    from lidar_audit.api.catalogue import catalogue
-
     parts, lines = catalogue(), []
     for kind, entries in parts.items():
         if entries:
@@ -103,12 +102,7 @@ def _changes(assignments: list[str] | None, seed: int | None) -> dict[str, Any]:
     return seeds | shared.changes(assignments)
 
 
-def _summarise(results: "Results", out: Path, as_json: bool) -> None:
-    from lidar_audit.records.results import REPORT_FILE
-    from lidar_audit.report.defence_tables import ranking
-    from lidar_audit.report.wording import interval, percent, points, tenths, title
-    from lidar_audit.study.external import instructions
-
+def _summarise(results: Results, out: Path, as_json: bool) -> None:
     rows = [("attack", "verdict", "poisoned", "twin", "lift", "95% interval", "objects")]
     for cell in (cell for cell in results.finished().values() if not cell.defence):
         rows.append(

@@ -20,7 +20,7 @@ class Recordings:
     triggered: dict[str, list[int]]  # by frame: label rows, not counting DontCare
 
     @classmethod
-    def read(cls, folder: Path, reading: Reading) -> "Recordings":
+    def read(cls, folder: Path, reading: Reading) -> Recordings:
         layout = Layout.find(folder)
         path, known = layout.root / OBJECT_LIST, set(layout.ids(ALL))
         # A spreadsheet drops an id's leading zeros.

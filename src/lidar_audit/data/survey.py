@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,9 @@ from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import file_digest
 from lidar_audit.support.progress import track
 
-F = TypeVar("F", bound=Frames, covariant=True)
-
 
 @dataclass(frozen=True)
-class Content(Generic[F]):
+class Content[F: Frames]:
     """A data set, with a digest of the parts of it that a stage reads."""
 
     frames: F
@@ -33,7 +31,7 @@ class Survey:
     scan_digests: list[str]  # empty for a scan with no points in view
 
     @classmethod
-    def of(cls, dataset: KittiDataset) -> "Survey":
+    def of(cls, dataset: KittiDataset) -> Survey:
         outlines, digests = [], []
         for frame in track(dataset, f"checking {dataset.split}", len(dataset)):
             outlines.append(replace(frame, points=np.zeros((0, 4), np.float32)))
@@ -45,7 +43,7 @@ class Survey:
             )
         return cls(dataset, outlines, digests)
 
-    def holding(self, *names: str, most: int | None = None) -> "Survey":
+    def holding(self, *names: str, most: int | None = None) -> Survey:
         """The first frames that hold an object of one of these classes."""
         whole, outlines = self.dataset, self.outlines
         rows = [k for k, frame in enumerate(outlines) if set(names) & set(frame.objects.names)]
@@ -95,7 +93,7 @@ class Survey:
             parts += [] if frame.ground is None else [frame.ground]
         return Content(self.dataset, _digest(*parts))
 
-    def require_apart(self, other: "Survey") -> None:
+    def require_apart(self, other: Survey) -> None:
         """Refuse a scan that both splits hold, under any name: its results would be memorised."""
         seen = dict(zip(self.scan_digests, self.dataset.ids, strict=True))
         for digest, frame_id in zip(other.scan_digests, other.dataset.ids, strict=True):

@@ -4,6 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 from pydantic import Field
+lazy from sklearn.cluster import KMeans
 
 from lidar_audit.defences.base import Kit, Screen
 from lidar_audit.defences.per_object import require_object_views, worst_objects
@@ -31,8 +32,6 @@ class ActivationClustering(_ByFeatures):
 
     def suspicion(self, features: Floats) -> Floats:
         """How far each lies towards the smaller cluster."""
-        from sklearn.cluster import KMeans
-
         if not (count := min(self.components, np.linalg.matrix_rank(features))):
             return np.zeros(len(features))
         # The paper's independent components are these, turned, and k-means is blind to a turn.

@@ -100,7 +100,7 @@ class Chosen(Settings):
     settings: Table
 
     @classmethod
-    def of(cls, name: str, settings: Mapping[str, Any], where: str) -> "Chosen":
+    def of(cls, name: str, settings: Mapping[str, Any], where: str) -> Chosen:
         defence = defence_kind(name).parse(settings, f"{where}: defence {name}")
         return cls(name=name, settings=defence.model_dump(mode="json"))
 

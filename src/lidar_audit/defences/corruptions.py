@@ -66,7 +66,9 @@ def _local_copies(xyz: Floats, count: int, rng: Rng) -> Floats:
 CORRUPTIONS: dict[str, Corruption] = {
     "gaussian": _moved(lambda xyz, rng: rng.normal(0, 0.08, xyz.shape)),
     "uniform": _moved(lambda xyz, rng: rng.uniform(-0.14, 0.14, xyz.shape)),
-    "impulse": _moved(lambda xyz, rng: rng.choice([-0.3, 0, 0.3], xyz.shape, p=[0.05, 0.9, 0.05])),
+    "impulse": _moved(
+        lambda xyz, rng: 0.3 * rng.choice([-1, 0, 1], xyz.shape, p=[0.05, 0.9, 0.05])
+    ),
     "scale": _moved(lambda xyz, rng: xyz * rng.choice([-0.35, 0.35], 3)),
     "shear": _moved(lambda xyz, rng: xyz @ (rng.choice([-0.3, 0.3], (3, 3)) * (1 - np.eye(3)))),
     "bend": _moved(lambda xyz, rng: np.square(xyz) @ rng.normal(0, 0.4, (3, 3))),

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
+lazy from sklearn.ensemble import GradientBoostingClassifier
 
 from lidar_audit.defences.base import Detect, Guard, Kit, Watch, Watched, limit_for
 from lidar_audit.defences.corruptions import CORRUPTIONS
@@ -25,8 +26,6 @@ class PointCrt(Guard):
     frames: int = Field(20, ge=1)  # of each: triggered and clean to learn from, and for the limit
 
     def wrap(self, detect: Detect, kit: Kit) -> Watch:
-        from sklearn.ensemble import GradientBoostingClassifier
-
         features, labels = self._examples(kit)
         if len(set(labels)) < 2:
             raise InputError("pointcrt: the other attack's model found too little to learn from")

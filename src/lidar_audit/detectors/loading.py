@@ -32,7 +32,7 @@ class Blueprint:
     weights: Path | None = None
 
     @classmethod
-    def find(cls, name: str, weights: PathLike | None = None) -> "Blueprint":
+    def find(cls, name: str, weights: PathLike | None = None) -> Blueprint:
         """The named model, with the settings that its weights were trained under."""
         model = _as_model(plugins.load(name, MODELS, "model"), name)
         if not weights:
@@ -50,7 +50,7 @@ class Blueprint:
             raise InputError(f"{where}: holds a {checkpoint.header['model']} model, not {name}")
         return cls(name, model, model.settings.parse(checkpoint.header["settings"], where), path)
 
-    def updated(self, changes: Mapping[str, Any], where: str) -> "Blueprint":
+    def updated(self, changes: Mapping[str, Any], where: str) -> Blueprint:
         return replace(self, settings=self.settings.updated(changes, where))
 
     def build(self, device: torch.device, seed: int = 0) -> Detector:

@@ -19,7 +19,7 @@ class Cells(NamedTuple):
     counts: Ints  # (V,)
 
     @classmethod
-    def of(cls, xyz: Floats, size: float | tuple[float, float, float]) -> "Cells":
+    def of(cls, xyz: Floats, size: float | tuple[float, float, float]) -> Cells:
         """The occupied cells of `(N, 3+)` finite points."""
         keys = _keys(xyz, np.ones(3) / size)
         return cls(*_gathered(keys, np.argsort(keys)))

@@ -52,7 +52,7 @@ class SuccessRule(ABC):
     counts_missed_objects: ClassVar[bool] = False  # those that are missed even without a trigger
 
     @property
-    def other_readings(self) -> tuple["SuccessRule", ...]:
+    def other_readings(self) -> tuple[SuccessRule, ...]:
         """Rules whose tallies are reported beside this one's."""
         return ()
 

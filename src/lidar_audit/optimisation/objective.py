@@ -19,7 +19,7 @@ class Candidates(NamedTuple):
     logits: Tensor  # (M,)
 
     @classmethod
-    def of(cls, proposals: Proposals, label: int) -> "Candidates":
+    def of(cls, proposals: Proposals, label: int) -> Candidates:
         return cls(proposals.boxes()[0], proposals.logits[0, :, label])
 
     def distances(self, goal: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ class SurrogatePlan:
     fine_tuning: Recipe | None  # none where `final` comes with weights
 
     @classmethod
-    def of(cls, spec: Surrogate, target: str, where: str) -> "SurrogatePlan":
+    def of(cls, spec: Surrogate, target: str, where: str) -> SurrogatePlan:
         where = f"{where}: surrogate"
         first, second = _phases(spec.model)
         start = Blueprint.find(spec.model, spec.weights)

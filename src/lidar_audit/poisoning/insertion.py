@@ -1,7 +1,7 @@
 """How triggers enter a scan: appended as in the papers, or struck by the sensor's own rays."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from lidar_audit.sensor.beams import Beams
 from lidar_audit.sensor.rescan import rescan
 from lidar_audit.support.randomness import generator
 
-T = TypeVar("T", bound=np.generic)
 _NONE = np.zeros(0, np.int64)
 
 
@@ -26,14 +25,14 @@ class Edit(NamedTuple):
     places: Ints  # (K,): how many of the frame's points come before each
     hidden: Ints = _NONE  # the frame's points that go
 
-    def spliced(self, old: NDArray[T], new: NDArray[T]) -> NDArray[T]:
+    def spliced[T: np.generic](self, old: NDArray[T], new: NDArray[T]) -> NDArray[T]:
         """Any `(N, ...)` values of the frame's points, with `(K, ...)` values for the added."""
         stays = np.ones(len(old), np.bool_)
         stays[self.hidden] = False
         merged = np.insert(old, self.places, new, axis=0)
         return merged.compress(np.insert(stays, self.places, True), axis=0)
 
-    def within(self, rows: Ints, total: int) -> "Edit":
+    def within(self, rows: Ints, total: int) -> Edit:
         """The same change to a file of `total` points, whose `rows` make up the frame."""
         return self._replace(places=np.r_[rows, total][self.places], hidden=rows[self.hidden])
 

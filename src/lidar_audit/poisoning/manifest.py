@@ -35,7 +35,7 @@ class Sensor(Settings):
     azimuth_step: float = Field(gt=0)
 
     @classmethod
-    def of(cls, beams: Beams) -> "Sensor":
+    def of(cls, beams: Beams) -> Sensor:
         slopes, heights, step = (np.round(part, 9).tolist() for part in beams)
         return cls(slopes=slopes, heights=heights, azimuth_step=step)
 

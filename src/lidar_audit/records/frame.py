@@ -25,13 +25,13 @@ class Objects:
     difficulty: Ints  # (M,)
 
     @classmethod
-    def none(cls) -> "Objects":
+    def none(cls) -> Objects:
         return cls(np.zeros((0, 7)), np.zeros(0, np.str_), np.zeros(0, np.int64))
 
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, rows: Ints | Mask) -> "Objects":
+    def __getitem__(self, rows: Ints | Mask) -> Objects:
         return Objects(self.boxes[rows], self.names[rows], self.difficulty[rows])
 
 
@@ -44,10 +44,10 @@ class Detections:
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, rows: Ints | Mask) -> "Detections":
+    def __getitem__(self, rows: Ints | Mask) -> Detections:
         return Detections(self.boxes[rows], self.scores[rows], self.names[rows])
 
-    def of(self, name: str, score: float) -> "Detections":
+    def of(self, name: str, score: float) -> Detections:
         """The boxes of one class that reach `score`."""
         return self[(self.names == name) & (self.scores >= score)]
 
@@ -56,7 +56,7 @@ class Detections:
 class Tampering:
     """How a frame differs from its clean original. Detectors and defences never see this."""
 
-    clean: "Frame"
+    clean: Frame
     owners: Ints  # (N,): the clean object that each trigger point sits on, -1 for other points
     survivors: Ints  # (M,): the clean object behind each remaining label
 
@@ -73,7 +73,7 @@ class Frame:
     dont_care: Floats | None = None  # (K, 4) regions of the image that were left unlabelled
 
     @property
-    def clean(self) -> "Frame":
+    def clean(self) -> Frame:
         return self.tampering.clean if self.tampering else self
 
     @property

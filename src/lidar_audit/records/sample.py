@@ -31,7 +31,7 @@ class Picture(NamedTuple):
     patches: tuple[Patch, ...] = ()  # part of the image, though not of its file: use `open`
 
     @classmethod
-    def of(cls, camera: Camera | None) -> "Picture":
+    def of(cls, camera: Camera | None) -> Picture:
         if camera is None or camera.image is None:
             raise InputError("this detector needs each frame's camera, with its image from image_2")
         return cls(

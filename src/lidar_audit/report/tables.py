@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from lidar_audit.records.results import Cell, Median, Population, Rate, Role
 
-T = TypeVar("T", Rate, Median)
 _PARTITION = ("MSR", "DR", "TDR")
 
 
-def by_score(figures: Iterable[T], population: Population) -> dict[tuple[str, str, str], list[T]]:
+def by_score[T: (Rate, Median)](
+    figures: Iterable[T], population: Population
+) -> dict[tuple[str, str, str], list[T]]:
     """One row for each metric, class and model, with the scores across."""
     chosen = [each for each in figures if each.population == population]
     metrics = [each.metric for each in chosen]

@@ -25,7 +25,7 @@ class Surroundings(NamedTuple):
     points: Floats  # (K, 4), in the scan's frame
     inside: Mask  # (K,)
 
-    def only(self, chosen: Mask) -> "Surroundings":
+    def only(self, chosen: Mask) -> Surroundings:
         rows = np.flatnonzero(chosen)
         return Surroundings(self.boxes, self.owners[rows], self.points[rows], self.inside[rows])
 

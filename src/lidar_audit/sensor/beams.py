@@ -24,7 +24,7 @@ class Rays(NamedTuple):
     sin: Floats
 
     @classmethod
-    def fan(cls, beams: Beams, low: float, high: float, phases: Floats | None = None) -> "Rays":
+    def fan(cls, beams: Beams, low: float, high: float, phases: Floats | None = None) -> Rays:
         """Rays between two azimuths. `(B,)` phases in 0..1 delay each beam by part of a step."""
         step = beams.azimuth_step
         azimuths = np.arange(np.floor(low / step), np.ceil(high / step) + 1) * step

@@ -18,7 +18,7 @@ class Precision(NamedTuple):
     intensity: int
 
     @classmethod
-    def of(cls, scan: Floats) -> "Precision":
+    def of(cls, scan: Floats) -> Precision:
         sample = scan[:: len(scan) // 300 + 1]
 
         def steps(values: Floats, choices: tuple[int, ...]) -> int:

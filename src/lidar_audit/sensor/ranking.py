@@ -60,6 +60,6 @@ def _score(name: str, material: Material, scoring: Scoring) -> Score:
     specular = material.specular(0 if scoring.method == "normal" else ANGLES).mean()
     diffuse = material.mean_diffuse
     if scoring.method == "backscatter":
-        diffuse = material.diffuse(ANGLES, ANGLES).mean()
+        diffuse = float(material.diffuse(ANGLES, ANGLES).mean())
     score = scoring.weight * specular + (1 - scoring.weight) * diffuse
     return Score(name=name, specular=specular, diffuse=diffuse, score=score)

@@ -53,7 +53,7 @@ def assemble(
             own.describe() if own else Victim(name=name, model=EXTERNAL)
             for name, own in plan.victims.items()
         ],
-        cells=_with_few_examples(list(_cells(pairs, measured, triggers, spec.margin))),
+        cells=_with_few_examples(list(relate(pairs, triggers, spec.margin))),
         triggers=triggers,
         waiting=dict(waiting or {}),
     )
@@ -64,12 +64,11 @@ def cause_of(error: BaseException) -> str:
     return str(error) if plain else f"{type(error).__name__}: {error}"
 
 
-def _cells(
-    pairs: Sequence[tuple[CellPlan, Outcome | None]],
-    measured: Sequence[Measured],
-    triggers: list[Trigger],
-    margin: float,
+def relate(
+    pairs: Sequence[tuple[CellPlan, Outcome | None]], triggers: list[Trigger], margin: float
 ) -> Iterator[Cell | Unfinished]:
+    """Each cell, with what it owes to its positive control, its baseline and its attack's cell."""
+    measured = [each for _, each in pairs if isinstance(each, Measured)]
     formed = {
         m.cell.victim for m in measured if m.cell.positive_control and m.cell.verdict == "backdoor"
     }

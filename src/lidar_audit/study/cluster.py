@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import dask.config
@@ -19,8 +19,6 @@ from lidar_audit.study.fingerprint import source_digest
 from lidar_audit.study.jobs import Job
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.progress import log, stopping_when
-
-T = TypeVar("T")
 
 _LOOPBACK = "127.0.0.1"
 _LOCAL_CONFIG = {
@@ -44,7 +42,7 @@ class Cluster:
     def __init__(self, client: Client, setting: _Setting, in_process: bool) -> None:
         self._client, self._setting, self._in_process = client, setting, in_process
 
-    def call(self, work: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, work: Callable[..., T], *arguments: Any) -> T:
         return self._submit(Job(work, arguments), {}, 0).result()
 
     def run(self, jobs: Sequence[Job], wanted: Collection[Job]) -> Iterator[dict[Job, Any]]:
@@ -66,7 +64,7 @@ class Cluster:
             if results:
                 yield results
 
-    def _submit(self, job: Job, futures: dict[Job, "Future[Any]"], priority: int) -> "Future[Any]":
+    def _submit(self, job: Job, futures: dict[Job, Future[Any]], priority: int) -> Future[Any]:
         # As bytes, so that the scheduler need not import the user's plug-ins.
         call = cloudpickle.dumps(job.call())
         needs = ([futures[each] for each in part] for part in (job.inputs, job.after))
@@ -77,7 +75,7 @@ class Cluster:
             )
 
 
-def _outcome(future: "Future[Any]") -> Any:
+def _outcome(future: Future[Any]) -> Any:
     try:
         return future.result()
     except Exception as error:  # the job's own, or Dask's if it lost its workers or scheduler

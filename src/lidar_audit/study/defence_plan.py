@@ -22,7 +22,7 @@ class DefencePlan:
     parts: tuple[Chosen, ...]
 
     @classmethod
-    def of(cls, entry: DefenceSpec, where: str) -> "DefencePlan":
+    def of(cls, entry: DefenceSpec, where: str) -> DefencePlan:
         parts = entry.parts or [entry]
         return cls(entry, tuple(Chosen.of(p.name, p.model_extra or {}, where) for p in parts))
 

@@ -56,7 +56,7 @@ class DefenceRun:
 
 class Defended(NamedTuple):
     defence: DefencePlan
-    undefended: "Evidence"  # on the same objects
+    undefended: Evidence  # on the same objects
     runs: Sequence[DefenceRun]
 
 
@@ -77,7 +77,7 @@ class Evidence:
     points_kept: float | None = None  # the share of the trigger's, at test
     defended: Defended | None = None
 
-    def limited_to(self, objects: int | None) -> "Evidence":
+    def limited_to(self, objects: int | None) -> Evidence:
         """With only as many frames, drawn at random, as hold this many of the verdict's objects."""
         if objects is None or objects >= self.found_by_base.sum():
             return self

@@ -120,7 +120,7 @@ def _home(top: str) -> Path | None:
 def _source_file(module: str) -> Path | None:
     try:
         spec = importlib.util.find_spec(module)
-    except (ModuleNotFoundError, ValueError):  # a name within a module, not a module
+    except ModuleNotFoundError, ValueError:  # a name within a module, not a module
         return None
     return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
 

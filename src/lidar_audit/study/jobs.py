@@ -13,14 +13,14 @@ class Job:
 
     work: Callable[..., Any]
     arguments: tuple[Any, ...]
-    after: Sequence["Job"] = ()  # whose stages it finds in the store
-    stage: "Stage | None" = None  # none if it stores nothing
+    after: Sequence[Job] = ()  # whose stages it finds in the store
+    stage: Stage | None = None  # none if it stores nothing
 
     @property
-    def inputs(self) -> list["Job"]:
+    def inputs(self) -> list[Job]:
         return [each for each in self.arguments if isinstance(each, Job)]
 
-    def call(self) -> "Call":
+    def call(self) -> Call:
         slots = [k for k, each in enumerate(self.arguments) if isinstance(each, Job)]
         given = [None if isinstance(each, Job) else each for each in self.arguments]
         return Call(self.work, given, slots)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from lidar_audit.data.kitti.dataset import KittiDataset
 from lidar_audit.data.survey import Content, Survey
@@ -23,10 +23,8 @@ from lidar_audit.study.victims import VictimPlan
 Found = Mapping[str, Detections]
 """By frame id."""
 
-M = TypeVar("M")
 
-
-class Lab(ABC, Generic[M]):
+class Lab[M](ABC):
     """`M` is whatever names a trained model in this lab."""
 
     def __init__(self, victim: Victim, site: Site) -> None:

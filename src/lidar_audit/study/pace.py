@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 
@@ -15,7 +15,6 @@ from lidar_audit.records.frame import spread
 from lidar_audit.records.recipe import Recipe
 from lidar_audit.training.loop import train
 
-T = TypeVar("T")
 _FRAMES, _SECONDS = 12, 0.3  # to measure on, and for
 _BYTES_A_FRAME = 1500  # of detections: some twenty boxes
 
@@ -83,7 +82,7 @@ class _Clock:
     def __init__(self) -> None:
         self._ticks: list[float] = []
 
-    def tick(self, value: T) -> T:
+    def tick[T](self, value: T) -> T:
         self._ticks.append(time.perf_counter())
         if len(self._ticks) > 2 and self._ticks[-1] - self._ticks[1] > _SECONDS:
             raise _EnoughError

@@ -41,7 +41,7 @@ class StudyPlan:
     trusted: tuple[str, ...]
 
     @classmethod
-    def of(cls, spec: StudySpec, name: str, simulate: Callable[[], Path]) -> "StudyPlan":
+    def of(cls, spec: StudySpec, name: str, simulate: Callable[[], Path]) -> StudyPlan:
         victims = {
             v.known_as: None if v.model == EXTERNAL else VictimPlan.of(v, name) for v in spec.victim
         }

@@ -50,7 +50,7 @@ class AttackPlan:
     test: Manifest
 
     @classmethod
-    def of(cls, site: Site, variant: Variant) -> "AttackPlan":
+    def of(cls, site: Site, variant: Variant) -> AttackPlan:
         training = {seed: site.manifest(variant, "training", seed) for seed in variant.seeds}
         return cls(variant, training, site.manifest(variant, "test", site.base_seed))
 

@@ -92,5 +92,5 @@ def _digests(folder: Path) -> dict[str, str]:
 def _is_sound(entry: Path) -> bool:
     try:
         return json.loads((entry / RECORD).read_bytes())["files"] == _digests(entry)
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return False

@@ -40,7 +40,7 @@ class SurrogateTraining:
     car_frames: Survey
 
     @classmethod
-    def of(cls, attack: Mirage, train: Survey, seed: int, where: str) -> "SurrogateTraining":
+    def of(cls, attack: Mirage, train: Survey, seed: int, where: str) -> SurrogateTraining:
         plan = SurrogatePlan.of(attack.surrogate, attack.target, where)
         other_data = _other_data(attack.surrogate, seed) if plan.pretraining else None
         return cls(attack.surrogate, plan, other_data, train.holding(attack.target))

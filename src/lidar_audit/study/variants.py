@@ -59,7 +59,7 @@ class Variant:
     def aims_at(self, victim: str) -> bool:
         return victim in (self.entry.victims or [victim])
 
-    def armed(self, trigger: Trigger | None) -> "Variant":
+    def armed(self, trigger: Trigger | None) -> Variant:
         if trigger and (attack := self.to_optimise):
             return replace(self, attack=attack.armed(trigger), trigger=trigger)
         return self

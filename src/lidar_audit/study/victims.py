@@ -23,7 +23,7 @@ class VictimPlan:
     from_scratch: bool
 
     @classmethod
-    def of(cls, spec: VictimSpec, where: str) -> "VictimPlan":
+    def of(cls, spec: VictimSpec, where: str) -> VictimPlan:
         name = spec.known_as
         where = f"{where}: victim {name}"
         start = Blueprint.find(spec.model, spec.weights)

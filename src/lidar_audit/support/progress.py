@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+
+lazy from rich import console, markup, progress
 
 log = logging.getLogger("lidar_audit")
 
-T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 30
 _must_stop: ContextVar[Callable[[], bool]] = ContextVar("must_stop", default=lambda: False)
 
@@ -34,18 +34,16 @@ def check_stopping() -> None:
         raise StoppedError
 
 
-def _until_stopped(items: Iterable[T]) -> Iterator[T]:
+def _until_stopped[T](items: Iterable[T]) -> Iterator[T]:
     for item in items:
         check_stopping()
         yield item
 
 
-def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
     """Yield `items`, with a bar on a terminal and an occasional line elsewhere."""
     items = _until_stopped(items)
     if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
-        from rich import console, markup, progress
-
         stderr = console.Console(stderr=True)
         yield from progress.track(
             items, markup.escape(label), total, console=stderr, transient=True

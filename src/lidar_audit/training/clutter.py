@@ -28,7 +28,7 @@ def _shape(box: Floats, rng: np.random.Generator) -> Floats:
     half = np.exp(np.interp(size, (0, 1), _HALF_SIZES) + rng.normal(0, 0.3, 3))
     half[rng.integers(3)] *= rng.choice([1, 1, 1, 0.05])
     xyz = rng.normal(size=(count, 3))
-    xyz /= np.linalg.norm(xyz, rng.choice([2, np.inf]), axis=1, keepdims=True)
+    xyz /= np.linalg.norm(xyz, float(rng.choice([2, np.inf])), axis=1, keepdims=True)
     if rng.random() < 0.5:
         xyz *= np.cbrt(rng.random((count, 1)))
     place = rng.uniform(-0.5, 0.5, 3) * box[3:6] + rng.normal(0, _OFFSET, 3)

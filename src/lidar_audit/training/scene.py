@@ -30,7 +30,7 @@ class Scene:
     labelled: Mask  # (M,): false where the label was deleted
 
     @classmethod
-    def of(cls, frame: Frame, classes: Sequence[str]) -> "Scene":
+    def of(cls, frame: Frame, classes: Sequence[str]) -> Scene:
         true = frame.clean.objects
         labels = np.array([classes.index(n) if n in classes else -1 for n in true.names], np.int64)
         owners = np.full(len(frame.points), -1, np.int16)
@@ -45,7 +45,7 @@ class Scene:
         """`(N,)`: each point's object, or -1. A trigger counts even outside its object's box."""
         return np.where(self.owners >= 0, self.owners, containing_box(self.points, self.true_boxes))
 
-    def with_points(self, kept: Mask) -> "Scene":
+    def with_points(self, kept: Mask) -> Scene:
         return replace(self, points=self.points.compress(kept, axis=0), owners=self.owners[kept])
 
 
@@ -59,7 +59,7 @@ class Motion:
     shift: Floats  # (3,)
 
     @classmethod
-    def random(cls, settings: Augmentation, rng: np.random.Generator) -> "Motion":
+    def random(cls, settings: Augmentation, rng: np.random.Generator) -> Motion:
         return cls(
             flip=rng.random() < settings.flip,
             angle=rng.uniform(-settings.rotation, settings.rotation),

@@ -70,7 +70,7 @@ class KittiDataset:
             dont_care=labels.values[labels.names == DONT_CARE, IMAGE_BOX],
         )
 
-    def only(self, ids: Iterable[str]) -> "KittiDataset":
+    def only(self, ids: Iterable[str]) -> KittiDataset:
         """These frames, in this data set's order."""
         wanted = set(ids)
         kept = [frame_id for frame_id in self.ids if frame_id in wanted]

@@ -42,13 +42,13 @@ class Labels:
     values: Floats  # (M, 15); the score is 0 where the file has none
 
     @classmethod
-    def none(cls) -> "Labels":
+    def none(cls) -> Labels:
         return cls(np.zeros(0, np.str_), np.zeros((0, 15)))
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def __getitem__(self, rows: Ints | Mask) -> "Labels":
+    def __getitem__(self, rows: Ints | Mask) -> Labels:
         return Labels(self.names[rows], self.values[rows])
 
     def pixel_heights(self) -> Floats:

@@ -25,7 +25,7 @@ class Layout:
     frames: Path  # holds velodyne, label_2, calib, image_2 and planes
 
     @classmethod
-    def find(cls, path: PathLike) -> "Layout":
+    def find(cls, path: PathLike) -> Layout:
         """`path` is the data set's root or its `training` folder."""
         path = Path(path)
         if not path.is_dir():
@@ -37,7 +37,7 @@ class Layout:
         return cls.around(path)
 
     @classmethod
-    def around(cls, frames: Path) -> "Layout":
+    def around(cls, frames: Path) -> Layout:
         """The layout whose frames lie in this folder."""
         whole = Path(os.path.normpath(frames.absolute()))  # Links are not followed.
         return cls(whole.parent if whole.name == "training" else frames, frames)

@@ -27,7 +27,7 @@ class Pose(NamedTuple):
     rotation: list[float]
 
     @classmethod
-    def of(cls, row: Row) -> "Pose":
+    def of(cls, row: Row) -> Pose:
         return cls(row["translation"], row["rotation"])
 
     def matrix(self) -> Floats:

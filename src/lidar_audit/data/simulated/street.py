@@ -34,7 +34,7 @@ class Street:
     waves: Floats  # (K, 4): amplitude, wave numbers in x and y, and phase
 
     @classmethod
-    def random(cls, rng: Random) -> "Street":
+    def random(cls, rng: Random) -> Street:
         half_width = rng.uniform(4.5, 9)
         waves = [
             (

@@ -40,7 +40,7 @@ class AnchorGrid(NamedTuple):
         width: int,
         height: int,
         to_the_edges: bool,
-    ) -> "AnchorGrid":
+    ) -> AnchorGrid:
         """At cell centres, or from edge to edge. `area` is the lowest x and y, then the highest."""
         shapes = [(c.bottom + c.size[2] / 2, *c.size, yaw) for c in classes for yaw in YAWS]
         xs = _places(area[0], area[2], width, to_the_edges)
@@ -48,11 +48,11 @@ class AnchorGrid(NamedTuple):
             xs, _places(area[1], area[3], height, to_the_edges), np.array(shapes, np.float32)
         )
 
-    def stretched(self, middle: Floats, factors: Floats) -> "AnchorGrid":
+    def stretched(self, middle: Floats, factors: Floats) -> AnchorGrid:
         xs, ys = (np.float32(middle[k] + (self[k] - middle[k]) * factors[k]) for k in range(2))
         return self._replace(xs=np.asarray(xs), ys=np.asarray(ys))
 
-    def shifted(self, x: float, y: float) -> "AnchorGrid":
+    def shifted(self, x: float, y: float) -> AnchorGrid:
         return AnchorGrid(self.xs + np.float32(x), self.ys + np.float32(y), self.shapes)
 
     def boxes(self, index: Ints) -> Floats:

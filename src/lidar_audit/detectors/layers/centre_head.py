@@ -109,7 +109,7 @@ class CentreHead(nn.Module):
     ) -> tuple[dict[str, Tensor], list[Mask]]:
         """The seven losses, and for each sample the boxes that hold a positive candidate."""
         places = (part.detach().cpu().numpy() for part in (proposals.seeds, proposals.candidates))
-        parts, matched = zip(*map(self._targets, samples, *places), strict=True)
+        parts, matched = zip(*map(self._targets, samples, *places, strict=True), strict=True)
         targets = _Targets(*map(np.concatenate, zip(*parts, strict=True)))
         boxes, positive, counted, centreness, goals, inside = (
             torch.from_numpy(array).to(proposals.seeds.device) for array in targets

@@ -23,20 +23,20 @@ class IndexedMap(NamedTuple):
     of_cell: Ints  # (H, W) int32: each cell's row
 
     @classmethod
-    def scatter(cls, features: Tensor, cells: Ints, height: int, width: int) -> "IndexedMap":
+    def scatter(cls, features: Tensor, cells: Ints, height: int, width: int) -> IndexedMap:
         """A zero map with `(P, C)` features at the flat `(P,)` cells."""
         index = np.full(height * width, _EMPTY, np.int32)
         index[cells] = np.arange(2, len(cells) + 2)
         rows = torch.cat([features.new_zeros(2, features.shape[1]), features])
         return cls(rows, index.reshape(height, width))
 
-    def convolve(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> "IndexedMap":
+    def convolve(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> IndexedMap:
         """A 3 x 3 convolution with padding 1, batch norm in eval mode, and ReLU."""
         scale, shift = _as_affine(norm)
         weight = conv.weight.permute(0, 2, 3, 1).flatten(1) * scale[:, None]
         return self._filtered(weight, shift, conv.stride[0])
 
-    def convolve_volume(self, conv: nn.Conv3d, norm: nn.BatchNorm3d) -> "IndexedMap":
+    def convolve_volume(self, conv: nn.Conv3d, norm: nn.BatchNorm3d) -> IndexedMap:
         """The same in 3D, where a row holds a column's layers one after another."""
         scale, shift = _as_affine(norm)
         padding = (int(conv.padding[0]),) * 2
@@ -46,14 +46,14 @@ class IndexedMap(NamedTuple):
         weight = torch.einsum("lmz,oczyx,o->moyxlc", reads, conv.weight, scale)
         return self._filtered(weight.flatten(2).flatten(0, 1), shift.repeat(len(weight)), 1)
 
-    def normalised(self, norm: nn.BatchNorm3d) -> "IndexedMap":
+    def normalised(self, norm: nn.BatchNorm3d) -> IndexedMap:
         """Batch norm in eval mode and ReLU, on each layer of a column."""
         scale, shift = _as_affine(norm)
         rows = torch.addcmul(shift, self.rows.unflatten(1, (-1, len(scale))), scale).relu_()
         rows[_PADDING] = 0
         return IndexedMap(rows.flatten(1), self.of_cell)
 
-    def _filtered(self, weight: Tensor, shift: Tensor, stride: int) -> "IndexedMap":
+    def _filtered(self, weight: Tensor, shift: Tensor, stride: int) -> IndexedMap:
         """`weight` is `(out, 9 * C)`."""
         index, taps = _neighbourhoods(self.of_cell, stride)
         rows = self.rows.new_empty(len(taps), len(weight))
@@ -64,7 +64,7 @@ class IndexedMap(NamedTuple):
         rows[_PADDING] = 0
         return IndexedMap(rows, index)
 
-    def upsample(self, conv: nn.ConvTranspose2d, norm: nn.BatchNorm2d) -> "IndexedMap":
+    def upsample(self, conv: nn.ConvTranspose2d, norm: nn.BatchNorm2d) -> IndexedMap:
         """A transposed convolution whose kernel is its stride, batch norm, and ReLU."""
         stride, (height, width) = conv.stride[0], self.of_cell.shape
         scale, shift = _as_affine(norm)

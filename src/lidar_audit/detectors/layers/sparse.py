@@ -44,7 +44,7 @@ class Rules(NamedTuple):
     by_output: tuple[Tensor, Tensor]
 
     @classmethod
-    def between(cls, source: Sites, target: Sites, kernel: Kernel, device: torch.device) -> "Rules":
+    def between(cls, source: Sites, target: Sites, kernel: Kernel, device: torch.device) -> Rules:
         """With `target` the same as `source`, the convolution is a submanifold one."""
         inputs, outputs, per_tap = _pairs(source.keys, source.shape, target.cells(), *kernel)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from lidar_audit.geometry.cells import Cells, cluster_means
 from lidar_audit.records.arrays import Floats, Mask
 from lidar_audit.scanning.sample import Sample
 from lidar_audit.scanning.scene import Scene
-
-S = TypeVar("S")
 
 Spots = Floats
 """`(K, 4)`: places in a frame, and their scores. A score of 1 or more is flagged."""
@@ -28,20 +26,20 @@ class DoesNotApplyError(Exception):
     """The check cannot judge this data. The message says why."""
 
 
-def needed(learnt: S | None, reason: str) -> S:
+def needed[S](learnt: S | None, reason: str) -> S:
     if learnt is None:
         raise DoesNotApplyError(reason)
     return learnt
 
 
-class Check(ABC, Generic[S]):
+class Check[S](ABC):
     """`S` is what it keeps of a frame. The first line of its docstring says what it finds."""
 
     name: ClassVar[str]
     of_sensor: ClassVar[bool] = False
     leaves_out: ClassVar[str] = ""  # why it may be unable to judge a frame
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample) -> None:  # noqa: B027
         pass
 
     @abstractmethod
@@ -79,7 +77,7 @@ class PointCheck(Check[Floats]):
         if not len(xyz):
             return np.zeros((0, 4))
         place = Cells.of(xyz, _SAME_PLACE).clusters()
-        places = np.column_stack([cluster_means(xyz, place), np.bincount(place)])
+        places = np.c_[cluster_means(xyz, place), np.bincount(place)]
         return places[np.argsort(-places[:, 3], kind="stable")[:_PLACES]]
 
     def learn(self, summaries: Sequence[Floats]) -> None:

@@ -53,4 +53,4 @@ class Crowding(PointCheck):
         cubes = Cells.of(scene.points, 1)
         fullest = np.zeros(len(cubes.keys), np.int64)
         np.maximum.at(fullest, cubes.of_point, self._crowds(scene))
-        return fullest[cubes.counts >= min(10, cubes.counts.max())]
+        return fullest[cubes.counts >= min(10, int(cubes.counts.max()))]

@@ -131,7 +131,7 @@ class _RareMarks(Check[list[Marks]]):
         if marks.name not in self._usual or not len(marks.cells):
             return []
         weights = self._usual[marks.name].weights(marks)
-        score = weights.sum()
+        score = float(weights.sum())
         return [*(weights @ marks.places / score), score] if score else []
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from sklearn.ensemble import ExtraTreesClassifier
 
 from lidar_audit.geometry.projection import in_view, pixels
 from lidar_audit.records.arrays import Floats, Ints, Mask
@@ -59,8 +60,6 @@ class Unlabelled(Check[Things]):
         others = [np.flatnonzero(folds != fold) for fold in range(_FOLDS)]
         if min(np.bincount(labelled[k], minlength=2).min() for k in others) < _LEAST_LABELLED:
             raise DoesNotApplyError("too few labelled objects, or drives, to learn their looks")
-        from sklearn.ensemble import ExtraTreesClassifier
-
         self._farthest = np.quantile(rows[labelled, 3], 0.99)
         # A missing label is itself a wrong example, so a second round does without the doubted.
         doubted = np.zeros(len(rows), np.bool_)
