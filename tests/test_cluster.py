@@ -16,6 +16,7 @@ import lidar_audit
 from lidar_audit import InputError
 from lidar_audit.study.cluster import local_cluster
 from lidar_audit.study.jobs import Job
+from lidar_audit.study.store import lock
 from lidar_audit.support.progress import track
 
 # While the file named by HOLD exists, the first process to train at a rate of 0.4 waits in its
@@ -135,7 +136,7 @@ def test_a_killed_client_is_followed_by_a_run_that_redoes_nothing(bench, tmp_pat
     assert {path: path.stat().st_mtime_ns for path in records} == records
 
 
-def test_two_runs_share_a_store_at_the_same_time(bench, tmp_path):
+def test_two_runs_share_a_store_at_the_same_time(bench, tmp_path, monkeypatch):
     """The second needs the very model that the first is held in the middle of."""
     first, second, store = tmp_path / "first", tmp_path / "second", tmp_path / "first/store"
     bench.flag.touch()
@@ -145,10 +146,12 @@ def test_two_runs_share_a_store_at_the_same_time(bench, tmp_path):
     )
     remote.start()
     bench.held()
+    asked = []
+    monkeypatch.setattr("lidar_audit.study.store.lock", lambda e: asked.append(e) or lock(e))
     local = threading.Thread(target=lambda: results.append(bench.run(second, store=store)))
     local.start()
-    until(lambda: len({claim.parent for claim in store.glob("runs/*/training-*")}) == 2)
-    local.join(3)
+    until(lambda: asked and asked[-1].name.startswith("training") and not asked[-1].exists())
+    local.join(2)
     assert local.is_alive()
     bench.flag.unlink()
     for thread in (remote, local):

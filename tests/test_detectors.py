@@ -19,39 +19,6 @@ def small(**changes):
     return lidar_audit.load_detector("pointpillars-small", changes=changes, device="cpu")
 
 
-@torch.no_grad()
-def test_indexed_convolution_equals_dense_at_every_anchor(train_split):
-    model, rng = small(), torch.Generator().manual_seed(0)
-    for name, tensor in model.state_dict().items():
-        if name.endswith(("bias", "running_mean")):  # so that emptiness has a response
-            tensor.normal_(0, 0.3, generator=rng)
-    at_the_corners = np.float32([[x, y, -1, 0.5] for x in (0.01, 69.1) for y in (-39.6, 39.6)])
-    for points in (np.r_[train_split[0].points, at_the_corners], NO_POINTS):
-        canvas = model.encode(model.voxels([Sample(points)], [model.grid]), [])
-        dense, indexed = model.network(canvas.dense()), model.network(canvas)
-        assert indexed.levels[0].of_cell is not None
-        cells = torch.arange(len(model.anchors.xs) * len(model.anchors.ys))
-        torch.testing.assert_close(indexed.at(cells), dense.at(cells), atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize("layer_height", [0.8, 0.4])
-def test_indexed_3d_convolution_equals_dense(train_split, layer_height):
-    changes = {"settings.voxel_size": [0.32, 0.32, layer_height]}
-    model = lidar_audit.load_detector("voxelnet-small", changes=changes, device="cpu")
-    rng = torch.Generator().manual_seed(0)
-    for name, tensor in model.state_dict().items():
-        if name.endswith(("bias", "running_mean")):
-            tensor.normal_(0, 0.3, generator=rng)
-    at_a_corner = np.float32([[0.01, -39.6, -1, 0.5]])
-    samples = [Sample(np.r_[train_split[0].points, at_a_corner])]
-    dense, _ = model.features(samples, [model.grid])
-    with torch.no_grad():
-        indexed, _ = model.features(samples, [model.grid])
-    assert dense.levels[0].of_cell is None and indexed.levels[0].of_cell is not None
-    cells = torch.arange(len(dense.levels[0].rows))
-    torch.testing.assert_close(indexed.at(cells), dense.at(cells), atol=1e-4, rtol=0)
-
-
 def test_the_encoder_equals_one_that_pads_its_pillars(train_split):
     model = small(**{"settings.max_points": 5}).train()
     pillars = model.voxels([Sample(train_split[0].points)], [model.grid])

@@ -55,6 +55,17 @@ def seeded(device: torch.device, seed: int) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _full_float32() -> Iterator[None]:
+    """By default, recent GPUs round a convolution's inputs to 10 bits."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    usual, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = usual
+
+
 class Detector(nn.Module, ABC):
     classes: tuple[str, ...]
     bounds: Bounds = (0, -40, -3, 70.4, 40, 1)
@@ -68,6 +79,10 @@ class Detector(nn.Module, ABC):
     @abstractmethod
     def predict(self, sample: Sample) -> Detections:
         """Boxes in one whole frame. Called in eval mode, without gradients."""
+
+    def prepare(self, samples: Sequence[Sample]) -> Sequence[Sample]:
+        """A batch for `losses`, with whatever needs no weights done. It may run in a worker."""
+        return samples
 
     def kept(self, sample: Sample) -> Mask | None:
         """`(N,)`: the points of a whole frame that `predict` uses, if that is known."""
@@ -111,7 +126,7 @@ class Detector(nn.Module, ABC):
         was_training = self.training
         self.eval()
         try:
-            with torch.inference_mode(), seeded(self.device, 0):
+            with torch.inference_mode(), seeded(self.device, 0), _full_float32():
                 yield
         finally:
             self.train(was_training)

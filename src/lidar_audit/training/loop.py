@@ -1,14 +1,10 @@
 """The training loop of every detector."""
 
-import multiprocessing
-import os
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
 
 from lidar_audit.detectors.base import Detector, Losses, seeded
 from lidar_audit.records.exposure import Exposure
@@ -18,14 +14,14 @@ from lidar_audit.records.sample import Sample
 from lidar_audit.support.errors import InputError, TrainingDivergedError
 from lidar_audit.support.progress import log, track
 from lidar_audit.support.randomness import generator
-from lidar_audit.training.batches import Batches, Shown
+from lidar_audit.training.batches import Batches
 from lidar_audit.training.exposure import count_exposure
+from lidar_audit.training.loader import Part, load
 from lidar_audit.training.optimisers import follow_schedule, make_optimisers
 from lidar_audit.training.snapshots import State
 from lidar_audit.training.team import Team, in_team
 
 SECONDS_BETWEEN_SNAPSHOTS = 20.0
-_MAX_WORKERS = 8
 
 Objective = Callable[[torch.Tensor], torch.Tensor]
 
@@ -75,14 +71,14 @@ def _take_steps(
     detector.precision = getattr(torch, recipe.precision)
     losses_of = team.losses_of(detector)
     steps, saved = range(state.done, len(batches)), time.monotonic()
-    loaded = track(_load(batches, steps, device), "training steps", len(steps))
+    loaded = track(load(batches, detector, steps), "training steps", len(steps))
     for step, batch in enumerate(loaded, state.done):
         follow_schedule(state.optimisers, recipe, step, len(batches))
         detector.zero_grad()
         with seeded(
             device, int(generator(batches.seed, "step", step).integers(1 << 62)) + team.rank
         ):
-            loss, seen = _add_gradients(losses_of, batch, recipe, objective, scaler)
+            loss, seen = _add_gradients(losses_of, batch, objective, scaler)
         counts = team.total(list(seen.model_dump().values()))
         state.exposure = Exposure(
             **{key: old + new for (key, old), new in zip(state.exposure, counts, strict=True)}
@@ -97,24 +93,19 @@ def _take_steps(
 
 def _add_gradients(
     losses_of: Callable[[Sequence[Sample]], Losses],
-    batch: list[Shown],
-    recipe: Recipe,
+    batch: list[Part],
     objective: Objective,
     scaler: torch.amp.GradScaler,
 ) -> tuple[torch.Tensor, Exposure]:
-    """Go forward and backward through a batch, as many frames at once as the recipe allows."""
-    frames = recipe.frames_per_step // recipe.processes
-    size = len(batch) // frames * (recipe.frames_at_once or frames)
     parts, exposure = [], Exposure()
-    for part in (batch[start : start + size] for start in range(0, len(batch), size)):
+    for part in batch:
         try:
-            losses = losses_of([shown.sample for shown in part])
-            loss = objective(torch.stack(list(losses.terms.values())).sum())
-            loss = loss * (len(part) / len(batch))
+            losses = losses_of(part.samples)
+            loss = objective(torch.stack(list(losses.terms.values())).sum()) * part.share
             scaler.scale(loss).backward()
         except torch.OutOfMemoryError:
             raise InputError("the GPU ran out of memory; lower frames_at_once") from None
-        count_exposure(exposure, part, losses)
+        count_exposure(exposure, part.shown, losses)
         parts.append(loss.detach())
     return torch.stack(parts).sum(), exposure
 
@@ -132,19 +123,3 @@ def _update(state: State, recipe: Recipe, loss: torch.Tensor) -> None:
             f"training diverged at step {state.done + 1} (loss {loss:.3g}); lower learning_rate"
         )
     scaler.update()
-
-
-def _load(batches: Batches, steps: range, device: torch.device) -> Iterable[list[Shown]]:
-    """On a CPU the cores are busy with the network. Beside a GPU they prepare batches ahead."""
-    workers = min(_MAX_WORKERS, (os.cpu_count() or 1) // batches.recipe.processes - 1)
-    if device.type == "cpu" or multiprocessing.current_process().daemon:
-        workers = 0
-    dataset: Any = batches
-    return DataLoader(
-        dataset,
-        batch_size=None,
-        sampler=steps,
-        num_workers=max(workers, 0),
-        collate_fn=list,
-        generator=torch.Generator(),  # or the loader would draw from the global one
-    )

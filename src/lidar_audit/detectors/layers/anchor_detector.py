@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
 
 from lidar_audit.detectors.base import Bounds, Detector, Losses, ObjectViews, check_bounds
-from lidar_audit.detectors.layers.anchor_head import AnchorHead, HeadSettings
+from lidar_audit.detectors.layers.anchor_head import AnchorHead, HeadSettings, Targets
 from lidar_audit.detectors.layers.anchors import AnchorGrid
 from lidar_audit.detectors.layers.bev import BevFeatures, BevNetwork, Block, Canvas
 from lidar_audit.detectors.layers.voxel_batch import PointFeatures, VoxelBatch, group_points
@@ -47,6 +47,11 @@ class AnchorDetectorSettings(Settings):
         return math.ceil((self.bounds[5] - self.bounds[2]) / self.voxel_size[2] - 1e-6)
 
 
+class _Prepared(list[Sample]):
+    voxels: VoxelBatch
+    targets: Targets
+
+
 class AnchorDetector(Detector):
     """A subclass builds its encoder, then calls `add_network`."""
 
@@ -66,21 +71,26 @@ class AnchorDetector(Detector):
     def encode(self, voxels: VoxelBatch, samples: Sequence[Sample]) -> Canvas:
         """The bird's-eye map."""
 
+    def prepare(self, samples: Sequence[Sample]) -> _Prepared:
+        grids, batch = [self._voxel_grid(sample.window) for sample in samples], _Prepared(samples)
+        batch.voxels = self.voxels(samples, grids)
+        batch.targets = self.head.targets(samples, self._anchor_grids(grids))
+        return batch
+
     def losses(self, samples: Sequence[Sample]) -> Losses:
-        grids = [self._voxel_grid(sample.window) for sample in samples]
-        features, kept = self.features(samples, grids)
-        targets = self.head.targets(samples, self._anchor_grids(grids))
-        return Losses(self.head.losses(features, targets), kept, targets.matched)
+        batch = samples if isinstance(samples, _Prepared) else self.prepare(samples)
+        terms = self.head.losses(self._features(batch.voxels, batch), batch.targets)
+        return Losses(terms, batch.voxels.kept, batch.targets.matched)
 
     def predict(self, sample: Sample) -> Detections:
-        return self.head.detections(self.features([sample], [self.grid])[0], self.anchors)
+        return self.head.detections(self.features(sample), self.anchors)
 
     def kept(self, sample: Sample) -> Mask:
         return self.voxels([sample], [self.grid]).kept[0]
 
     def view_objects(self, sample: Sample) -> ObjectViews:
         """Features are means over the cells under each box. Losses are over its own anchors."""
-        features, _ = self.features([sample], [self.grid])
+        features = self.features(sample)
         xs, ys = np.meshgrid(self.anchors.xs, self.anchors.ys)
         cells = np.column_stack([xs.ravel(), ys.ravel(), np.zeros(xs.size, xs.dtype)])
         # Flat on the ground, and wide enough for the smallest to cover a cell.
@@ -105,14 +115,14 @@ class AnchorDetector(Detector):
     def silence(self, channels: Ints) -> None:
         self.network.silence(channels)
 
-    def features(
-        self, samples: Sequence[Sample], grids: Sequence[Grid]
-    ) -> tuple[BevFeatures, list[Mask]]:
-        """The head's input, and the points of each sample that went into it."""
-        voxels = self.voxels(samples, grids)
+    def features(self, sample: Sample) -> BevFeatures:
+        """The head's input for one whole frame."""
+        return self._features(self.voxels([sample], [self.grid]), [sample])
+
+    def _features(self, voxels: VoxelBatch, samples: Sequence[Sample]) -> BevFeatures:
         canvas = self.encode(voxels, samples)
         with self.low_precision():
-            return self.network(canvas), voxels.kept
+            return self.network(canvas)
 
     def voxels(self, samples: Sequence[Sample], grids: Sequence[Grid]) -> VoxelBatch:
         settings, scans = self.settings, [sample.points for sample in samples]

@@ -11,13 +11,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from lidar_audit.detectors.layers.folded_network import FoldedNetwork
 from lidar_audit.detectors.layers.indexed_map import IndexedMap
 from lidar_audit.records.arrays import Ints
 from lidar_audit.support.settings import Settings
 
-# Channels-last is faster, but there the CPU's batch norm sums in float32. Over a whole frame's
-# mostly equal cells that puts its output off by 1e-3.
-_MAX_CHANNELS_LAST_CELLS = 128 * 128
+# Up to this size a map is a window, and mostly occupied.
+_WINDOW_CELLS = 128 * 128
 
 
 class Block(Settings):
@@ -42,8 +42,7 @@ class Columns(NamedTuple):
         return canvas.unflatten(0, self.shape)
 
     def indexed(self) -> IndexedMap:
-        """Of one scan."""
-        return IndexedMap.scatter(self.features, self.cells, *self.shape[1:])
+        return IndexedMap.scatter(self.features, self.cells, self.shape)
 
 
 Canvas = Columns | IndexedMap | Tensor
@@ -110,18 +109,27 @@ class BevNetwork(nn.Module):
             kernel = (up + 2 * block.wide_neck, up, int(block.wide_neck))
             upsample = nn.ConvTranspose2d(channels, block.neck_channels, *kernel, bias=False)
             self.neck.append(nn.Sequential(*unit(upsample)))
+        self._folded: FoldedNetwork | None = None
 
     def forward(self, canvas: Canvas) -> BevFeatures:
         if isinstance(canvas, Columns):
-            indexed = self.takes_indexed(canvas.features, canvas.shape[0])
+            indexed = self.runs_folded(canvas.features, canvas.shape[0]) or self._trains_indexed(
+                canvas
+            )
             canvas = canvas.indexed() if indexed else canvas.dense()
         if isinstance(canvas, Tensor):
-            return self.forward_dense(canvas)
-        return self.forward_indexed(canvas)
+            return self._forward_dense(canvas)
+        maps = self._forward_indexed(canvas) if self.training else self._current_folded()(canvas)
+        return BevFeatures([Level(rows, torch.from_numpy(index).flatten()) for rows, index in maps])
 
-    def takes_indexed(self, features: Tensor, scans: int) -> bool:
+    def runs_folded(self, features: Tensor, scans: int) -> bool:
         inference = not (self.training or torch.is_grad_enabled())
         return inference and self.indexable and features.is_cpu and scans == 1
+
+    def _trains_indexed(self, canvas: Columns) -> bool:
+        plain = canvas.features.is_cpu and not torch.is_autocast_enabled("cpu")
+        whole = math.prod(canvas.shape[1:]) > _WINDOW_CELLS
+        return self.training and self.indexable and plain and whole
 
     @torch.no_grad()
     def silence(self, channels: Ints) -> None:
@@ -131,10 +139,12 @@ class BevNetwork(nn.Module):
         for norm, own in zip(norms, silent.split([n.num_features for n in norms]), strict=True):
             norm.weight[own] = norm.bias[own] = 0
 
-    def forward_dense(self, canvas: Tensor) -> BevFeatures:
+    def _forward_dense(self, canvas: Tensor) -> BevFeatures:
         """`canvas` is `(scans, H, W, C)`."""
         maps, levels = canvas.permute(0, 3, 1, 2), []
-        if self.training and maps.is_cpu and maps[0, 0].numel() > _MAX_CHANNELS_LAST_CELLS:
+        # Channels-last is faster, but there the CPU's batch norm sums in float32. Over a whole
+        # frame's mostly equal cells that puts its output off by 1e-3.
+        if self.training and maps.is_cpu and maps[0, 0].numel() > _WINDOW_CELLS:
             maps = maps.contiguous()
         for block, neck in zip(self.blocks, self.neck, strict=True):
             maps = block(maps)
@@ -142,15 +152,24 @@ class BevNetwork(nn.Module):
             levels.append(Level(rows.to(next(neck.parameters()).dtype)))
         return BevFeatures(levels)
 
-    def forward_indexed(self, canvas: IndexedMap) -> BevFeatures:
-        """The same for one scan in eval mode, at a cost that follows the occupied area."""
-        levels = []
-        for block, neck in zip(self.blocks, self.neck, strict=True):
-            for conv, norm in _convs_and_norms(block):
-                canvas = canvas.convolve(conv, norm)
-            rows, index = canvas.upsample(*_convs_and_norms(neck)[0])
-            levels.append(Level(rows, torch.from_numpy(index).flatten()))
-        return BevFeatures(levels)
+    def _forward_indexed(self, canvas: IndexedMap) -> list[IndexedMap]:
+        """The same in training, at a cost that follows the occupied area."""
+        self._folded, levels = None, []
+        for *units, neck in self._units():
+            for unit in units:
+                canvas = canvas.trained(*unit)
+            levels.append(canvas.trained(*neck))
+        return levels
+
+    def _current_folded(self) -> FoldedNetwork:
+        state = [*self.parameters(), *self.buffers()]
+        if not (self._folded and self._folded.holds(state)):
+            self._folded = FoldedNetwork(self._units(), state)
+        return self._folded
+
+    def _units(self) -> list[list[tuple[Any, Any]]]:
+        pairs = zip(self.blocks, self.neck, strict=True)
+        return [_convs_and_norms(block) + _convs_and_norms(neck) for block, neck in pairs]
 
 
 def _convs_and_norms(units: nn.Module) -> list[tuple[Any, Any]]:

@@ -9,109 +9,126 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 
+from lidar_audit.detectors.layers import winograd
+from lidar_audit.detectors.layers.counted_norm import counted_norm
+from lidar_audit.detectors.layers.neighbourhoods import EMPTY, PADDING, Known, Plan, plan, tiles
 from lidar_audit.records.arrays import Ints
 
-_PADDING, _EMPTY = 0, 1  # the first two rows: beyond the border, and far from anything
 _CHUNK = 1 << 18  # gathered values at a time, to stay within a core's cache
+
+type Conv = nn.Conv2d | nn.ConvTranspose2d
 
 
 class IndexedMap(NamedTuple):
     rows: Tensor  # (R, C)
-    of_cell: Ints  # (H, W) int32: each cell's row
+    of_cell: Ints  # (scans, H, W) int32: each cell's row
 
     @classmethod
-    def scatter(cls, features: Tensor, cells: Ints, height: int, width: int) -> IndexedMap:
+    def scatter(cls, features: Tensor, cells: Ints, shape: tuple[int, int, int]) -> IndexedMap:
         """A zero map with `(P, C)` features at the flat `(P,)` cells."""
-        index = np.full(height * width, _EMPTY, np.int32)
-        index[cells] = np.arange(2, len(cells) + 2)
-        rows = torch.cat([features.new_zeros(2, features.shape[1]), features])
-        return cls(rows, index.reshape(height, width))
+        index = np.full(shape, EMPTY, np.int32)
+        index.flat[cells] = np.arange(2, len(cells) + 2)
+        return cls(torch.cat([features.new_zeros(2, features.shape[1]), features]), index)
 
-    def convolve(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> IndexedMap:
-        """A 3 x 3 convolution with padding 1, batch norm in eval mode, and ReLU."""
-        scale, shift = _as_affine(norm)
-        weight = conv.weight.permute(0, 2, 3, 1).flatten(1) * scale[:, None]
-        return self._filtered(weight, shift, conv.stride[0])
-
-    def convolve_volume(self, conv: nn.Conv3d, norm: nn.BatchNorm3d) -> IndexedMap:
-        """The same in 3D, where a row holds a column's layers one after another."""
-        scale, shift = _as_affine(norm)
-        padding = (int(conv.padding[0]),) * 2
-        layers = torch.eye(self.rows.shape[1] // conv.in_channels)
-        # Which layer each tap of the kernel reads, for each layer of the output.
-        reads = nn.functional.pad(layers, padding).unfold(1, 3, conv.stride[0])
-        weight = torch.einsum("lmz,oczyx,o->moyxlc", reads, conv.weight, scale)
-        return self._filtered(weight.flatten(2).flatten(0, 1), shift.repeat(len(weight)), 1)
+    def trained(self, conv: Conv, norm: nn.BatchNorm2d) -> IndexedMap:
+        """A convolution as `Layer` takes it, batch norm in training, and ReLU."""
+        rows, index = Layer.of(conv, conv.weight).linear(self)
+        return IndexedMap(
+            counted_norm(rows, np.bincount(index.ravel(), None, len(rows)), norm), index
+        )
 
     def normalised(self, norm: nn.BatchNorm3d) -> IndexedMap:
         """Batch norm in eval mode and ReLU, on each layer of a column."""
         scale, shift = _as_affine(norm)
         rows = torch.addcmul(shift, self.rows.unflatten(1, (-1, len(scale))), scale).relu_()
-        rows[_PADDING] = 0
+        rows[PADDING] = 0
         return IndexedMap(rows.flatten(1), self.of_cell)
 
-    def _filtered(self, weight: Tensor, shift: Tensor, stride: int) -> IndexedMap:
-        """`weight` is `(out, 9 * C)`."""
-        index, taps = _neighbourhoods(self.of_cell, stride)
-        rows = self.rows.new_empty(len(taps), len(weight))
-        step = max(_CHUNK // weight.shape[1], 512)
-        for part, out in zip(torch.from_numpy(taps).split(step), rows.split(step), strict=True):
-            patches = self.rows.index_select(0, part.flatten()).view(len(part), -1)
-            torch.addmm(shift, patches, weight.T, out=out).relu_()
-        rows[_PADDING] = 0
+
+class Step(NamedTuple):
+    """A layer's input and output for one map."""
+
+    before: IndexedMap
+    after: IndexedMap
+
+
+class Layer(NamedTuple):
+    """A 3 x 3 convolution with padding 1, or a transposed one whose kernel is its stride."""
+
+    kernel: Tensor  # (36, in, out) on tiles; else (9 * in, out), or (in, stride^2 * out)
+    stride: int
+    transposed: bool = False
+    shift: Tensor | None = None
+
+    @classmethod
+    def of(cls, conv: Conv, weight: Tensor) -> Layer:
+        if isinstance(conv, nn.ConvTranspose2d):
+            return cls(weight.permute(0, 2, 3, 1).flatten(1), conv.stride[0], True)
+        return cls._ordinary(weight, conv.stride[0])
+
+    @classmethod
+    def _ordinary(cls, weight: Tensor, stride: int) -> Layer:
+        if stride == 1:
+            return cls(winograd.transformed(weight), stride)
+        return cls(weight.permute(2, 3, 1, 0).flatten(0, 2), stride)
+
+    @classmethod
+    def folded(cls, conv: Conv, norm: nn.BatchNorm2d) -> Layer:
+        """With batch norm in eval mode."""
+        scale, shift = _as_affine(norm)
+        shape = (-1, 1, 1) if isinstance(conv, nn.ConvTranspose2d) else (-1, 1, 1, 1)
+        return cls.of(conv, conv.weight * scale.view(shape))._replace(shift=shift)
+
+    @classmethod
+    def of_volume(cls, conv: nn.Conv3d, norm: nn.BatchNorm3d, depth: int) -> Layer:
+        """The same in 3D, where a row holds a column's `depth` layers one after another."""
+        scale, shift = _as_affine(norm)
+        padding = (int(conv.padding[0]),) * 2
+        # Which layer each tap of the kernel reads, for each layer of the output.
+        reads = nn.functional.pad(torch.eye(depth), padding).unfold(1, 3, conv.stride[0])
+        weight = torch.einsum("lmz,oczyx,o->molcyx", reads, conv.weight, scale)
+        layer = cls._ordinary(weight.flatten(2, 3).flatten(0, 1), 1)
+        return layer._replace(shift=shift.repeat(len(weight)))
+
+    def activated(self, source: IndexedMap, known: Step | None = None) -> IndexedMap:
+        """Of a folded layer, with ReLU. The rows of `source` start with those that are `known`."""
+        assert self.shift is not None
+        rows, index = self.linear(source, known)
+        rows = rows.add_(self.shift).relu_()
+        if known:
+            return IndexedMap(torch.cat([known.after.rows, rows]), index)
+        rows[PADDING] = 0
         return IndexedMap(rows, index)
 
-    def upsample(self, conv: nn.ConvTranspose2d, norm: nn.BatchNorm2d) -> IndexedMap:
-        """A transposed convolution whose kernel is its stride, batch norm, and ReLU."""
-        stride, (height, width) = conv.stride[0], self.of_cell.shape
-        scale, shift = _as_affine(norm)
-        weight = (conv.weight.permute(0, 2, 3, 1) * scale).flatten(1)
-        rows = torch.addmm(shift.repeat(stride**2), self.rows, weight).relu_()
-        within = np.arange(stride**2, dtype=np.int32).reshape(1, stride, 1, stride)
-        index = self.of_cell[:, None, :, None] * stride**2 + within
-        return IndexedMap(rows.view(-1, len(scale)), index.reshape(height * stride, width * stride))
+    def linear(self, source: IndexedMap, known: Step | None = None) -> tuple[Tensor, Ints]:
+        """The rows that are not known yet, and the output's index."""
+        if self.transposed:
+            return self._upsampled(source, len(known.before.rows) if known else 0)
+        like = known and Known(known.before.of_cell, known.after.of_cell, len(known.after.rows))
+        wanted = plan(source.of_cell, self.stride, like)
+        if self.stride > 1:
+            return self._gathered(source.rows, wanted), wanted.of_cell
+        rows = winograd.convolve(source.rows, self.kernel, *tiles(wanted), len(wanted.taps))
+        return rows, wanted.of_cell
+
+    def _gathered(self, rows: Tensor, wanted: Plan) -> Tensor:
+        taps, width = torch.from_numpy(wanted.taps), len(self.kernel)
+        # With gradients, each part would make a whole table of them.
+        parts = [taps] if torch.is_grad_enabled() else taps.split(max(_CHUNK // width, 512))
+        patches = (rows.index_select(0, part.flatten()).view(-1, width) for part in parts)
+        return torch.cat([patch @ self.kernel for patch in patches])
+
+    def _upsampled(self, source: IndexedMap, first: int) -> tuple[Tensor, Ints]:
+        stride, (scans, height, width) = self.stride, source.of_cell.shape
+        within = np.arange(stride**2, dtype=np.int32).reshape(stride, 1, stride)
+        index = source.of_cell[:, :, None, :, None] * stride**2 + within
+        rows = (source.rows[first:] @ self.kernel).view(-1, self.kernel.shape[1] // stride**2)
+        return rows, index.reshape(scans, height * stride, width * stride)
 
 
 def _as_affine(norm: nn.BatchNorm2d | nn.BatchNorm3d) -> tuple[Tensor, Tensor]:
     assert norm.running_mean is not None and norm.running_var is not None
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     return scale, norm.bias - norm.running_mean * scale
-
-
-@njit(cache=True)
-def _neighbourhoods(index: Ints, stride: int) -> tuple[Ints, Ints]:
-    """The output's index, and the `(R, 9)` input rows that each output row reads."""
-    padded = np.full((index.shape[0] + 2, index.shape[1] + 2), _PADDING, np.int32)
-    padded[1:-1, 1:-1] = index
-    height, width = (index.shape[0] - 1) // stride + 1, (index.shape[1] - 1) // stride + 1
-    result = np.empty((height, width), np.int32)
-    taps = np.empty((height * width + 3, 9), np.int32)
-    taps[_PADDING], taps[_EMPTY] = _PADDING, _EMPTY
-    busy = np.empty(padded.shape[1], np.int32)
-    used = 2
-    for y in range(height):
-        top = y * stride
-        for x in range(len(busy)):
-            busy[x] = (
-                (padded[top, x] ^ _EMPTY)
-                | (padded[top + 1, x] ^ _EMPTY)
-                | (padded[top + 2, x] ^ _EMPTY)
-            )
-        for x in range(width):
-            left = x * stride
-            if not (busy[left] | busy[left + 1] | busy[left + 2]):
-                result[y, x] = _EMPTY
-                continue
-            # Along the border, a cell reads the same rows as the one before it or above it.
-            before, above = result[y, x - 1] if x else _EMPTY, result[y - 1, x] if y else _EMPTY
-            like_before = like_above = True
-            for k in range(9):
-                taps[used, k] = row = padded[top + k // 3, left + k % 3]
-                like_before &= row == taps[before, k]
-                like_above &= row == taps[above, k]
-            result[y, x] = before if like_before else above if like_above else used
-            used += not (like_before or like_above)
-    return result, taps[:used]

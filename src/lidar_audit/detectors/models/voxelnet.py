@@ -18,7 +18,7 @@ from lidar_audit.detectors.layers.anchor_detector import (
 )
 from lidar_audit.detectors.layers.anchor_head import HeadSettings
 from lidar_audit.detectors.layers.bev import Block, Canvas, Columns
-from lidar_audit.detectors.layers.indexed_map import IndexedMap
+from lidar_audit.detectors.layers.indexed_map import IndexedMap, Layer
 from lidar_audit.detectors.layers.rows import group_max
 from lidar_audit.detectors.layers.sparse import Kernel, Rules, Sites, SparseConv, reached_sites
 from lidar_audit.detectors.layers.sparse_backbone import sorted_sites
@@ -81,7 +81,7 @@ class VoxelNet(AnchorDetector):
         rows, source = sorted_sites(rows, voxels, self.settings.depth)
         sites = reached_sites(source, _HALVING)
         rows = self.entry(rows, Rules.between(source, sites, _HALVING, self.device))
-        if self.network.takes_indexed(rows, sites.shape[0]):
+        if self.network.runs_folded(rows, sites.shape[0]):
             return self._middle_indexed(rows, sites)
         volume = rows.new_zeros(int(np.prod(sites.shape)), rows.shape[1])
         volume.index_copy_(0, torch.from_numpy(sites.keys).to(self.device), rows)
@@ -100,7 +100,9 @@ class VoxelNet(AnchorDetector):
         layers: list[Any] = list(self.middle)
         canvas = canvas.normalised(layers[0])
         for conv, norm in zip(layers[2::3], layers[3::3], strict=True):
-            canvas = canvas.convolve_volume(conv, norm)
+            canvas = Layer.of_volume(
+                conv, norm, canvas.rows.shape[1] // conv.in_channels
+            ).activated(canvas)
         by_channel = canvas.rows.unflatten(1, (-1, rows.shape[1])).transpose(1, 2)
         return canvas._replace(rows=by_channel.flatten(1))
 
