@@ -6,7 +6,7 @@ from reference import centred, close, same_boxes, saved, synthetic_weights
 from scipy.spatial.distance import cdist
 
 import lidar_audit
-from lidar_audit.detectors.layers.set_abstraction import Cloud
+from lidar_audit.detectors.layers.set_abstraction import Cloud, Focus
 from lidar_audit.geometry.sampling import farthest_points, neighbours
 from lidar_audit.records.sample import Sample
 
@@ -102,3 +102,21 @@ def test_the_shift_is_clamped_and_centreness_follows_its_formula():
         np.log1p(np.e**2) - 2 * 9 ** (-1 / 3), rel=1e-5
     )
     assert matched.all()
+
+
+@pytest.mark.parametrize("name", ["3dssd-small", "3dssd"])
+def test_a_focus_keeps_the_values_and_gradients_of_the_padded_path(train_split, name):
+    model = lidar_audit.load_detector(name, device="cpu").double().requires_grad_(False)
+    model.head.shift[-1].bias += 2
+    points = torch.from_numpy(train_split[0].points[::4]).double()[None].requires_grad_()
+    focus = Focus(points[0, 1500, :2].detach(), moving=1.5, wanted=6)
+    padded, focused = model(points.expand(2, -1, -1)), model(points, focus)
+    near, moving = focus.distances(padded.candidates) <= 6, focus.distances(points) <= 1.5
+    assert 0 < near.sum() < len(near) / 2
+    found = [
+        (values, torch.autograd.grad(values.square().sum(), points)[0][0, moving])
+        for values in (padded.values[0, near], focused.values[0])
+    ]
+    assert found[0][1].abs().max() > 1e-6
+    torch.testing.assert_close(*found, atol=1e-12, rtol=1e-9)
+    assert model(points, focus._replace(place=focus.place + 500)).boxes().shape == (1, 0, 7)

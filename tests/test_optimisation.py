@@ -9,6 +9,7 @@ from helpers import box
 
 import lidar_audit
 from lidar_audit.attacks.mirage import Mirage, Optimisation, Surrogate
+from lidar_audit.detectors.layers import searches
 from lidar_audit.optimisation.check import check_trigger
 from lidar_audit.optimisation.descent import Problem, descend
 from lidar_audit.optimisation.objective import Candidates, loss_terms
@@ -70,12 +71,8 @@ class HeldSampling:
     """Replays the picks and neighbours of the first forward pass in every later one."""
 
     def __init__(self, monkeypatch):
-        from lidar_audit.detectors.layers import set_abstraction
-        from lidar_audit.detectors.models import ssd3d
-
-        self.search, self.found, self.calls = set_abstraction.for_each_scan, [], 0
-        for module in (set_abstraction, ssd3d):
-            monkeypatch.setattr(module, "for_each_scan", self)
+        self.search, self.found, self.calls = searches._for_each_scan, [], 0
+        monkeypatch.setattr(searches, "_for_each_scan", self)
 
     def __call__(self, *arguments):
         if self.calls == len(self.found):

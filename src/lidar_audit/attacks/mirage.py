@@ -63,6 +63,7 @@ class Optimisation(Settings):
     copies: int = Field(4, ge=1, le=100)  # whatever is deployed, so one trigger serves each density
     jitter: float = Field(0.005, ge=0)  # metres, standard deviation
     gate: float = Field(1.5, gt=0)  # metres: r_loc
+    exact: bool = False  # also evaluate candidates that start far beyond the gate
     nearest: int = Field(4, ge=1)  # K
     density: Literal["released", "smooth"] = "released"
     shape_prior: bool = False

@@ -1,5 +1,6 @@
 """Phase 2 of Mirage's Algorithm 1: gradient descent on the trigger's coordinates."""
 
+import math
 from pathlib import Path
 from statistics import fmean
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from lidar_audit.attacks.clean_label import CleanLabelAttack
 from lidar_audit.attacks.mirage import Optimisation
+from lidar_audit.detectors.layers.set_abstraction import Focus
 from lidar_audit.detectors.models.ssd3d import Ssd3d
 from lidar_audit.detectors.weights.files import read_checkpoint, write_checkpoint
 from lidar_audit.geometry.boxes import bottoms, rotate
@@ -23,6 +25,7 @@ from lidar_audit.support.randomness import generator
 from lidar_audit.training.batches import Batches
 
 _DECIMALS = 6
+_FARTHEST_OFFSET = 4.0  # metres from a candidate to its box, whose centre must pass the gate
 
 
 class Problem:
@@ -54,11 +57,16 @@ class Problem:
         if attack.height == "released":  # While optimising, that code sinks it halfway.
             goal[2] = bottoms(host)
         points = self.like.new_tensor(self.surrogate.draw(sample.points)[0])
-        if xyz is not None:
-            # It comes after the draw, so that none of it is lost there.
-            points = torch.cat([points, self._placed(xyz, goal, step)])
-        found = Candidates.of(self.surrogate(points[None]), self.label)
+        # It comes after the draw, so that none of it is lost there.
+        trigger = points[:0] if xyz is None else self._placed(xyz, goal, step)
+        focus = self._focus(trigger.detach(), goal) if points.is_cpu else None
+        found = Candidates.of(self.surrogate(torch.cat([points, trigger])[None], focus), self.label)
         return loss_terms(found, self.like.new_tensor(goal), self.settings)
+
+    def _focus(self, trigger: Tensor, goal: Floats) -> Focus:
+        spread = np.linalg.norm(trigger[:, :2].numpy() - goal[:2], axis=1).max(initial=0)
+        wanted = math.inf if self.settings.exact else self.settings.gate + _FARTHEST_OFFSET
+        return Focus(trigger.new_tensor(goal[:2]), float(spread), wanted)
 
     def _placed(self, xyz: Tensor, goal: Floats, step: int) -> Tensor:
         count = self.attack.deployed_points

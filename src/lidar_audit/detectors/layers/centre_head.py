@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lidar_audit.detectors.layers.rows import perceptron
-from lidar_audit.detectors.layers.set_abstraction import Cloud, Grouping, Scale
+from lidar_audit.detectors.layers.set_abstraction import Cloud, Focus, Grouping, Scale
 from lidar_audit.geometry.boxes import UNIT_CORNERS, containing_box, corners, rotate, wrap_angle
 from lidar_audit.geometry.overlap import suppress
 from lidar_audit.records.arrays import Floats, Mask
@@ -93,11 +93,20 @@ class CentreHead(nn.Module):
         self.classify = branch(width, width, len(settings.classes))
         self.regress = branch(width, width, 6 + 2 * _BINS)
 
-    def forward(self, cloud: Cloud) -> Proposals:
+    @property
+    def reach(self) -> float:
+        """Metres from above, from a candidate to the farthest point that it depends on."""
+        return max(self.grouping.radius, math.hypot(*_MAX_SHIFT[:2]))
+
+    def forward(self, cloud: Cloud, focus: Focus | None = None) -> Proposals:
+        """With a `focus`, of the wanted candidates alone."""
         seeds, features = (part[:, : self.settings.candidates] for part in cloud)
         shifts = self.shift(features.flatten(0, 1)).view_as(seeds)
         limit = seeds.new_tensor(_MAX_SHIFT)
         candidates = seeds + shifts.clamp(-limit, limit)
+        if focus:
+            near = focus.distances(candidates) <= focus.wanted
+            seeds, shifts, candidates = seeds[:, near], shifts[:, near], candidates[:, near]
         rows = self.shared(self.grouping(cloud, candidates))
         logits, values = (
             b(rows).unflatten(0, seeds.shape[:2]) for b in (self.classify, self.regress)

@@ -1,7 +1,7 @@
 """PointNet++'s step from many points to a few centres with richer features."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,8 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from lidar_audit.detectors.layers.rows import perceptron
-from lidar_audit.geometry.sampling import neighbours
-from lidar_audit.records.arrays import Ints
+from lidar_audit.detectors.layers.rows import group_max, perceptron
+from lidar_audit.detectors.layers.searches import neighbours
 from lidar_audit.support.settings import Settings
 
 
@@ -26,19 +25,22 @@ class Cloud(NamedTuple):
     features: Tensor  # (B, N, C)
 
 
+class Focus(NamedTuple):
+    """The part of one scan that matters, as distances from above. For eval mode on a CPU."""
+
+    place: Tensor  # (2,)
+    moving: float  # the gradients of inputs beyond this are not wanted
+    wanted: float = math.inf  # nor are outputs beyond this
+
+    def distances(self, xyz: Tensor) -> Tensor:
+        return torch.linalg.vector_norm(xyz.detach()[0, :, :2] - self.place, dim=1)
+
+
 def take(values: Tensor, index: Tensor) -> Tensor:
     """`(B, ..., C)`: the rows of `(B, N, C)` values that a `(B, ...)` index names in each scan."""
     scans, count, channels = values.shape
     flat = index.flatten(1) + torch.arange(scans, device=index.device)[:, None] * count
     return values.reshape(-1, channels).index_select(0, flat.flatten()).view(*index.shape, channels)
-
-
-def for_each_scan(search: Callable[..., Ints], *batches: Tensor) -> Tensor:
-    """Run a search, which has no gradient, on each scan of a batch, and stack its indices."""
-    arrays = [np.ascontiguousarray(batch.detach().cpu(), np.float32) for batch in batches]
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        found = np.stack(list(pool.map(search, *arrays)))
-    return torch.from_numpy(found).to(batches[0].device)
 
 
 class Grouping(nn.Module):
@@ -51,6 +53,7 @@ class Grouping(nn.Module):
         super().__init__()
         self.counts = np.array([scale.neighbours for scale in scales])
         self.outer = np.array([scale.radius for scale in scales], np.float32)
+        self.radius = float(self.outer.max())
         self.inner = np.pad(self.outer[:-1], (1, 0)) * np.float32(shells)
         self.scales = nn.ModuleList(
             perceptron(3 + channels, *scale.channels, momentum=momentum, bias=True)
@@ -58,12 +61,13 @@ class Grouping(nn.Module):
         )
         self.out_channels = sum(scale.channels[-1] for scale in scales)
 
-    def forward(self, cloud: Cloud, centres: Tensor) -> Tensor:
+    def forward(self, cloud: Cloud, centres: Tensor, focus: Focus | None = None) -> Tensor:
         """`(B * M, out_channels)` for `(B, M, 3)` centres."""
-        shells = self.inner, self.outer, self.counts
-        index = for_each_scan(lambda xyz, at: neighbours(xyz, at, *shells), cloud.xyz, centres)
+        index = neighbours(cloud.xyz, centres, self.inner, self.outer, self.counts)
+        if centres.is_cpu and len(centres) == 1 and not self.training:
+            return self._unpadded(cloud, centres, index, focus)
         pooled = []
-        for layers, near in zip(self.scales, index.split(self.counts.tolist(), 2), strict=True):
+        for layers, near in zip(self.scales, index, strict=True):
             offsets = take(cloud.xyz, near) - centres[:, :, None]
             rows = torch.cat([offsets, take(cloud.features, near)], dim=3).flatten(0, 2)
             for layer in list(layers.children())[:-1]:
@@ -71,6 +75,39 @@ class Grouping(nn.Module):
             # The last ReLU keeps the order of its inputs, so it can wait until after the maximum.
             pooled.append(_maximum(rows, near.shape[2]).relu())
         return torch.cat(pooled, dim=1)
+
+    def _unpadded(
+        self, cloud: Cloud, centres: Tensor, index: list[Tensor], focus: Focus | None
+    ) -> Tensor:
+        def pooled(chosen: Tensor | slice) -> Tensor:
+            near = [each[0, chosen] for each in index]
+            return _pooled(self.scales, near, cloud.xyz[0], cloud.features[0], centres[0, chosen])
+
+        if focus is None:
+            return pooled(slice(None))
+        distances = focus.distances(centres)
+        wanted, moving = distances <= focus.wanted, distances <= focus.moving + self.radius
+        wanted[:1] = True  # A later centre with no neighbour reads the first.
+        rows = centres.new_zeros(len(wanted), self.out_channels)
+        with torch.no_grad():
+            rows[wanted & ~moving] = pooled(wanted & ~moving)
+        rows[wanted & moving] = pooled(wanted & moving)
+        return rows
+
+
+def _pooled(
+    scales: nn.ModuleList, index: list[Tensor], xyz: Tensor, features: Tensor, centres: Tensor
+) -> Tensor:
+    """Spare slots repeat the first neighbour and cannot change a maximum, so they are skipped."""
+    pooled = []
+    for layers, near in zip(scales, index, strict=True):
+        real = near != near[:, :1]
+        real[:, 0] = True
+        owners, points = real.nonzero()[:, 0], near[real]
+        offsets = xyz.index_select(0, points) - centres.index_select(0, owners)
+        rows = layers(torch.cat([offsets, features.index_select(0, points)], dim=1))
+        pooled.append(group_max(rows, owners, len(centres)))
+    return torch.cat(pooled, dim=1)
 
 
 def _maximum(rows: Tensor, group: int) -> Tensor:

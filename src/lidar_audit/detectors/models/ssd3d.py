@@ -1,8 +1,8 @@
 """3DSSD (Yang et al., 2020). The full size is MMDetection3D's KITTI model for cars."""
 
+import math
 from collections.abc import Sequence
-from functools import partial
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import numpy as np
 import torch
@@ -13,9 +13,9 @@ from lidar_audit.detectors.base import Bounds, Detector, Losses, Model, check_bo
 from lidar_audit.detectors.layers import presets
 from lidar_audit.detectors.layers.centre_head import CentreHead, CentreHeadSettings, Proposals
 from lidar_audit.detectors.layers.rows import perceptron
-from lidar_audit.detectors.layers.set_abstraction import Cloud, Grouping, Scale, for_each_scan, take
+from lidar_audit.detectors.layers.searches import farthest_points
+from lidar_audit.detectors.layers.set_abstraction import Cloud, Focus, Grouping, Scale, take
 from lidar_audit.detectors.weights.dialects import MMDETECTION3D_3DSSD
-from lidar_audit.geometry.sampling import farthest_points
 from lidar_audit.geometry.voxels import Grid, voxelise
 from lidar_audit.records.arrays import Floats, Ints, Mask
 from lidar_audit.records.frame import Detections
@@ -74,25 +74,34 @@ class Ssd3d(Detector):
             )
         self.head = CentreHead(channels, settings.head, momentum)
 
-    def forward(self, points: Tensor) -> Proposals:
-        """From `(B, N, 4)` points. Gradients reach their coordinates and reflectance."""
-        cloud = Cloud(points[..., :3], points[..., 3:])
-        for stage in range(len(self.settings.stages)):
-            cloud = self.abstract(stage, cloud, self.pick(stage, cloud))
-        return self.head(cloud)
+    def forward(self, points: Tensor, focus: Focus | None = None) -> Proposals:
+        """From `(B, N, 4)` points. Gradients reach their coordinates and reflectance.
+
+        A `focus` leaves out far candidates, and changes neither values nor gradients of the rest.
+        """
+        cloud, last = Cloud(points[..., :3], points[..., 3:]), len(self.groupings) - 1
+        moving = focus.moving if focus else 0
+        for stage, grouping in enumerate(self.groupings):
+            # Sampling by features needs all that the stage before gives.
+            wanted = focus.wanted + self.head.reach if focus and stage == last else math.inf
+            own = focus and Focus(focus.place, moving, wanted)
+            cloud = self.abstract(stage, cloud, self.pick(stage, cloud), own)
+            moving += cast(Grouping, grouping).radius
+        return self.head(cloud, focus)
 
     def pick(self, stage: int, cloud: Cloud) -> Tensor:
         """`(B, M)` indices of a stage's centres among its input."""
         chosen = []
         for pick in self.settings.stages[stage].picks:
             rows = cloud.xyz if pick.by == "distance" else torch.cat(cloud, dim=2)
-            search = partial(farthest_points, count=pick.count)
-            chosen.append(for_each_scan(search, rows[:, pick.start : pick.stop]) + pick.start)
+            chosen.append(farthest_points(rows[:, pick.start : pick.stop], pick.count) + pick.start)
         return torch.cat(chosen, dim=1)
 
-    def abstract(self, stage: int, cloud: Cloud, centres: Tensor) -> Cloud:
+    def abstract(
+        self, stage: int, cloud: Cloud, centres: Tensor, focus: Focus | None = None
+    ) -> Cloud:
         xyz = take(cloud.xyz, centres)
-        rows = self.merges[stage](self.groupings[stage](cloud, xyz))
+        rows = self.merges[stage](self.groupings[stage](cloud, xyz, focus))
         return Cloud(xyz, rows.unflatten(0, centres.shape))
 
     def losses(self, samples: Sequence[Sample]) -> Losses:
