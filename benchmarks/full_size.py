@@ -1,40 +1,30 @@
-"""Seconds and peak memory of each full-size model on real frames, on the CPU.
+"""Each full-size model on real frames, with untrained weights, in a process of its own."""
 
-    python benchmarks/full_size.py KITTI [--frames N]
-
-KITTI needs images. A step is the model's own recipe on one frame, optimiser included. Weights are
-untrained. Each model runs in a process of its own, and the first frame is a warm-up.
-"""
-
-import argparse
 import multiprocessing
-import resource
-import time
 
-import numpy as np
 import torch
+from measuring import median_seconds, peak_gigabytes, print_header, print_row
 
 import lidar_audit
+from lidar_audit.attacks.mirage import Mirage, Optimisation, Surrogate
 from lidar_audit.detectors import MODELS
 from lidar_audit.detectors.loading import Blueprint
+from lidar_audit.optimisation.descent import Problem
+from lidar_audit.optimisation.surrogate import SurrogatePlan
+from lidar_audit.records.frame import spread
 from lidar_audit.training.batches import Batches
 from lidar_audit.training.optimisers import make_optimisers
 
-
-def median_seconds(work, items):
-    times = []
-    for item in items:
-        start = time.perf_counter()
-        work(item)
-        times.append(time.perf_counter() - start)
-    return np.median(times[1:])
+CPU = torch.device("cpu")
+STEPS = 5
 
 
 def measure(name, data, count):
+    """A step is the model's own recipe on one frame, optimiser included."""
     frames, blueprint = lidar_audit.open_dataset(data, "train"), Blueprint.find(name)
     # So low that a full set of candidates enters suppression.
-    model = blueprint.updated({"head": {"min_score": 0.0101}}, name).build(torch.device("cpu"))
-    detect = median_seconds(model.detect, [[frames[k]] for k in range(count + 1)])
+    model = blueprint.updated({"head": {"min_score": 0.0101}}, name).build(CPU)
+    detect = median_seconds(model.detect, [[frame] for frame in spread(frames, count + 1)])
 
     recipe = blueprint.model.training.updated({"frames_per_step": 1}, name)
     batches = Batches(frames, model.classes, model.bounds, recipe, 0, model.uses_images)
@@ -46,22 +36,29 @@ def measure(name, data, count):
         torch.nn.utils.clip_grad_norm_(model.parameters(), 35, error_if_nonfinite=True)
         optimiser.step()
 
-    train = median_seconds(step, range(count + 1))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return f"| `{name}` | {model.parameter_count():,} | {detect:.2f} | {train:.1f} | {peak:.1f} |"
+    train = median_seconds(step, range(STEPS + 1))
+    return f"`{name}`", f"{model.parameter_count():,}", detect, train, peak_gigabytes()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("--frames", type=int, default=5)
-    args = parser.parse_args()
-    print("| Model | Parameters | Detection (s) | Training step (s) | Peak memory (GB) |")
-    print("| --- " * 5 + "|")
+def full_size(args, scratch):
+    print_header("Model", "Parameters", "Detection (s)", "Training step (s)", "Peak memory (GB)")
     for name in (name for name in MODELS if not name.endswith("-small")):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print(pool.apply(measure, (name, args.data, args.frames)), flush=True)
+            print_row(*pool.apply(measure, (name, args.real, args.frames)))
 
 
-if __name__ == "__main__":
-    main()
+def trigger_step(args, scratch):
+    frames = lidar_audit.open_dataset(args.real, "val")
+    frames = [frame for frame in frames if "Car" in frame.objects.names]
+    print_header("Surrogate", "One step of the trigger (s)", "With `exact` (s)")
+    for name in ("3dssd-small", "3dssd"):
+        surrogate = SurrogatePlan.of(Surrogate(model=name), "Car", name).final.build(CPU)
+        problems = (Problem(surrogate, frames, Mirage(), Optimisation(exact=e), 0) for e in (0, 1))
+        print_row(f"`{name}`", *(f"{_step_seconds(each, args.frames):.3f}" for each in problems))
+
+
+def _step_seconds(problem, count):
+    """Of steps that are not skipped."""
+    xyz = problem.start[:, :3].clone().requires_grad_()
+    steps = [step for step in range(2 * count) if problem.terms(xyz, step)][: count + 1]
+    return median_seconds(lambda step: sum(problem.terms(xyz, step).values()).backward(), steps)

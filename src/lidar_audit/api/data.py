@@ -4,25 +4,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lidar_audit.attacks.base import Attack, make_attack
-from lidar_audit.attacks.mirage import BUNDLED_TRIGGER, Mirage, read_trigger
-from lidar_audit.data.formats import Dataset, as_kitti, open_split
-from lidar_audit.data.inspection import Inspection, inspect_dataset
-from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.data.kitti.layout import ALL
-from lidar_audit.data.kitti.results import Missing, read_pairs
-from lidar_audit.data.reading import Reading
-from lidar_audit.data.simulated.scenes import write_scenes
-from lidar_audit.data.survey import survey_for_training
-from lidar_audit.metrics.kitti_ap import ApTable, kitti_ap
-from lidar_audit.poisoning.export import MANIFEST_FILE, export
-from lidar_audit.poisoning.manifest import Manifest, plan_manifest
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, new_folder, require_outside, require_unused
-from lidar_audit.support.progress import log
-from lidar_audit.support.settings import nested
+lazy from lidar_audit.attacks.base import Attack, make_attack
+lazy from lidar_audit.attacks.mirage import BUNDLED_TRIGGER, Mirage, read_trigger
+lazy from lidar_audit.data.formats import Dataset, as_kitti, open_split
+lazy from lidar_audit.data.inspection import Inspection, inspect_dataset
+lazy from lidar_audit.data.kitti.dataset import KittiDataset
+lazy from lidar_audit.data.kitti.layout import ALL
+lazy from lidar_audit.data.kitti.results import Missing, read_pairs
+lazy from lidar_audit.data.reading import Reading
+lazy from lidar_audit.data.simulated.scenes import write_scenes
+lazy from lidar_audit.data.survey import survey_for_training
+lazy from lidar_audit.metrics.kitti_ap import ApTable, kitti_ap
+lazy from lidar_audit.poisoning.export import MANIFEST_FILE, export
+lazy from lidar_audit.poisoning.manifest import Manifest, plan_manifest
+lazy from lidar_audit.support.progress import log
+lazy from lidar_audit.support.settings import nested
 
-Data = PathLike | Dataset
+type Data = PathLike | Dataset
 """A data set's folder, or what `open_dataset` returns."""
 
 

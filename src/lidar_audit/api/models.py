@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from lidar_audit.api.data import Data, opened
-from lidar_audit.data.formats import as_kitti
-from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.data.kitti.labels import format_labels, results_from_detections
-from lidar_audit.data.survey import Content, survey_for_training
 from lidar_audit.detectors.base import Detector
 from lidar_audit.detectors.loading import Blueprint, choose_device
 from lidar_audit.records.frame import Frames
-from lidar_audit.study.fingerprint import Fingerprints
 from lidar_audit.support.files import PathLike, new_folder, require_new, require_outside
 from lidar_audit.support.progress import track
 from lidar_audit.support.settings import Settings, Table, nested
-from lidar_audit.training import loop
+lazy from lidar_audit.data.formats import as_kitti
+lazy from lidar_audit.data.kitti.dataset import KittiDataset
+lazy from lidar_audit.data.kitti.labels import format_labels, results_from_detections
+lazy from lidar_audit.data.survey import Content, survey_for_training
+lazy from lidar_audit.study.fingerprint import Fingerprints
+lazy from lidar_audit.training import loop
 
 
 class _ModelChanges(Settings):
