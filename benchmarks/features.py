@@ -7,7 +7,7 @@ import numpy as np
 from measuring import print_header, print_row, run_command, seconds
 
 import lidar_audit
-from lidar_audit.data.kitti.scans import write_scan
+from lidar_audit.data.scans import write_scan
 
 SMALL = "pointpillars-small"
 

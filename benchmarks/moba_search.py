@@ -18,7 +18,7 @@ import torch
 
 import lidar_audit
 from lidar_audit.attacks.base import make_attack
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.metrics.outcomes import Subjects
 from lidar_audit.poisoning.manifest import plan_manifest
@@ -27,7 +27,7 @@ from lidar_audit.support.settings import nested, parse_assignments
 from lidar_audit.training.loop import train
 
 
-def split_by_group(data: Path) -> tuple[KittiDataset, KittiDataset]:
+def split_by_group(data: Path) -> tuple[FolderDataset, FolderDataset]:
     whole = lidar_audit.open_dataset(data, "train")
     held_out = set(sorted({whole.groups[id_] for id_ in whole.ids})[::4])
     return tuple(
@@ -36,7 +36,7 @@ def split_by_group(data: Path) -> tuple[KittiDataset, KittiDataset]:
     )
 
 
-def outcomes(detector, frames: KittiDataset, attack) -> dict[str, dict[str, float]]:
+def outcomes(detector, frames: FolderDataset, attack) -> dict[str, dict[str, float]]:
     """Shares of all suitable cars, by what becomes of them without and with the trigger."""
     kinds = {}
     for insertion in ("none", "append", "raycast"):

@@ -1,5 +1,8 @@
+import shutil
+
 import numpy as np
 
+import lidar_audit
 from lidar_audit.attacks.base import make_attack
 from lidar_audit.poisoning.manifest import plan_manifest
 from lidar_audit.poisoning.view import PoisonedView
@@ -38,3 +41,24 @@ fine_tuning = { steps = 3 }
 settings.blocks = [{ stride = 2, layers = 1, channels = 8, neck_channels = 8 }]
 settings.head.min_score = 0.0101
 """
+
+
+def same_frames(first, second, tolerance=0):
+    for a, b in zip(first, second, strict=True):
+        assert (a.id, a.group) == (b.id, b.group)
+        np.testing.assert_allclose(a.points, b.points, atol=tolerance, rtol=0)
+        np.testing.assert_allclose(a.objects.boxes, b.objects.boxes, atol=tolerance, rtol=0)
+        np.testing.assert_array_equal(a.objects.names, b.objects.names)
+
+
+def as_plain(source, folder):
+    """A copy in OpenPCDet's custom layout, written without the package's writer."""
+    for part in ("points", "labels"):
+        (folder / part).mkdir(parents=True)
+    shutil.copytree(source / "ImageSets", folder / "ImageSets")
+    for frame in lidar_audit.open_dataset(source):
+        np.save(folder / f"points/{frame.id}.npy", frame.points)
+        rows = zip(frame.objects.boxes.tolist(), frame.objects.names, strict=True)
+        text = "".join(f"{' '.join(map(str, box))} {name}\n" for box, name in rows)
+        (folder / f"labels/{frame.id}.txt").write_text(text)
+    return folder

@@ -9,7 +9,8 @@ import torch
 from helpers import contents
 
 import lidar_audit
-from lidar_audit.data.kitti.labels import SCORE, read_labels
+from lidar_audit.data.kitti.labels import SCORE, read_results
+from lidar_audit.data.reading import Reading
 
 COMMANDS = "demo run report list inspect simulate train detect evaluate poison scan probe".split()  # noqa: SIM905
 SMALL = ("--model", "pointpillars-small")
@@ -57,7 +58,7 @@ def test_simulate_train_detect_evaluate(cli, tmp_path):
 
     frame = lidar_audit.open_dataset(data, "val")[0]
     [found] = lidar_audit.load_detector("pointpillars-small", weights=model).detect([frame.points])
-    written = read_labels(results / f"{frame.id}.txt", scored=True)
+    written = read_results(results / f"{frame.id}.txt", Reading())
     assert len(written) > 0
     for box, score in zip(
         written.objects(frame.camera).boxes, written.values[:, SCORE], strict=True

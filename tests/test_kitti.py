@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+from helpers import same_frames
 
 import lidar_audit
 from lidar_audit.data.kitti.calibration import format_plane, read_plane
@@ -15,14 +16,6 @@ from lidar_audit.data.kitti.labels import (
     format_labels,
     labels_from_boxes,
 )
-
-
-def same_frames(first, second):
-    for a, b in zip(first, second, strict=True):
-        assert (a.id, a.group) == (b.id, b.group)
-        np.testing.assert_array_equal(a.points, b.points)
-        np.testing.assert_array_equal(a.objects.boxes, b.objects.boxes)
-        np.testing.assert_array_equal(a.objects.names, b.objects.names)
 
 
 def test_a_real_frame_reads_as_mmdetection3d_reads_it(shared, kitti_sample):
@@ -48,8 +41,8 @@ def test_real_counts(kitti_sample):
 def test_real_labels_survive_the_trip_to_the_lidar_frame_and_to_text(kitti_sample):
     frames, errors = lidar_audit.open_dataset(kitti_sample), []
     for frame in frames:
-        labels = frames.labels(frame.id)
-        text = frames.path("label_2", frame.id).read_text()
+        labels = frames.layout.reader.labels(frame.id)
+        text = frames.layout.reader.label_file(frame.id).read_text()
         assert format_labels(labels).splitlines() == text.splitlines()
         rows = labels[labels.names != "DontCare"]
         back = labels_from_boxes(frame.objects.boxes, frame.objects.names, frame.camera).values

@@ -76,7 +76,7 @@ def test_no_detections_at_all():
 def test_a_missing_result_file_is_never_passed_over(scenes, tmp_path):
     val = lidar_audit.open_dataset(scenes, "val")
     for frame_id in val.ids:
-        lines = val.path("label_2", frame_id).read_text().splitlines()
+        lines = val.layout.reader.label_file(frame_id).read_text().splitlines()
         (tmp_path / f"{frame_id}.txt").write_text("".join(f"{line} 0.9\n" for line in lines))
     cars = [np.sum((f.objects.names == "Car") & (f.objects.difficulty <= 2)) for f in val]
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lidar_audit.data.layout import ALL
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, new_folder, require_outside, require_unused
 lazy from lidar_audit.attacks.base import Attack, make_attack
 lazy from lidar_audit.attacks.mirage import BUNDLED_TRIGGER, Mirage, read_trigger
-lazy from lidar_audit.data.formats import Dataset, as_kitti, open_split
+lazy from lidar_audit.data.answers import Missing, read_answers
+lazy from lidar_audit.data.folder import FolderDataset
+lazy from lidar_audit.data.formats import Dataset, as_folder, open_split
 lazy from lidar_audit.data.inspection import Inspection, inspect_dataset
-lazy from lidar_audit.data.kitti.dataset import KittiDataset
-lazy from lidar_audit.data.kitti.layout import ALL
-lazy from lidar_audit.data.kitti.results import Missing, read_pairs
 lazy from lidar_audit.data.reading import Reading
 lazy from lidar_audit.data.simulated.scenes import write_scenes
 lazy from lidar_audit.data.survey import survey_for_training
@@ -26,22 +26,13 @@ type Data = PathLike | Dataset
 """A data set's folder, or what `open_dataset` returns."""
 
 
-def open_dataset(
-    path: PathLike,
-    split: str = ALL,
-    *,
-    format: str | None = None,
-    columns: int | None = None,
-    class_map: Mapping[str, str] | None = None,
-    sweeps: int = 10,
-) -> Dataset:
-    """A sequence of frames: KITTI's cropped to the camera's view, or nuScenes' merged sweeps.
+def open_dataset(path: PathLike, split: str = ALL, **reading: Any) -> Dataset:
+    """A sequence of frames. KITTI's are cropped to the camera's view.
 
-    `split` names a list in `ImageSets`. `columns` is the number of floats per point, and
-    `class_map` renames the labels' classes.
+    `split` names a list in `ImageSets`. The keywords are the commands' options for reading, such
+    as `columns=5`, `intensity=255` or `class_map={"Vehicle": "Car"}`.
     """
-    options = {"format": format, "columns": columns, "class_map": class_map or {}, "sweeps": sweeps}
-    return open_split(Path(path), split, ALL, Reading.parse(options, str(path)))
+    return open_split(Path(path), split, ALL, Reading.parse(reading, str(path)))
 
 
 def opened(data: Data, usual_split: str) -> Dataset:
@@ -68,10 +59,17 @@ def evaluate(
     *,
     split: str | None = None,
     missing: Missing = "error",
-    class_map: Mapping[str, str] | None = None,
+    result_size_order: str | None = None,
+    **reading: Any,
 ) -> ApTable:
-    """Official KITTI AP of a folder of result files, as `table["ap40"]["3d"]["Car"]["easy"]`."""
-    return kitti_ap(*read_pairs(Path(labels), Path(results), split, missing, class_map or {}))
+    """Official KITTI AP of a folder of result files, as `table["ap40"]["3d"]["Car"]["easy"]`.
+
+    The other keywords are `open_dataset`'s. Of those, only `class_map` applies to the results too.
+    """
+    ours = Reading.parse(reading, str(labels))
+    given = {"class_map": ours.class_map, "size_order": result_size_order}
+    theirs = Reading.parse(given, str(results))
+    return kitti_ap(*read_answers(Path(labels), Path(results), split, missing, ours, theirs))
 
 
 def poison(
@@ -87,7 +85,7 @@ def poison(
     `settings` are the attack's, such as `{"rate": 0.05}`. `mirage` takes the bundled trigger
     unless they name a `trigger_file`.
     """
-    dataset, out = as_kitti(opened(data, "train")), Path(out)
+    dataset, out = as_folder(opened(data, "train")), Path(out)
     dataset.layout.require_clean()
     require_outside(out, dataset.layout.root)
     require_unused(out)
@@ -98,7 +96,7 @@ def poison(
     if chosen.edits_images:
         survey.require_images()
     manifest = plan_manifest(dataset, attack, chosen, "training", seed)
-    frames = KittiDataset(dataset.layout, ALL, dataset.reading)
+    frames = FolderDataset(dataset.layout, ALL)
     with new_folder(out) as folder:
         export(frames, dataset.layout.labelled_splits() or {"train": frames.ids}, manifest, folder)
     return Manifest.read(out / MANIFEST_FILE)

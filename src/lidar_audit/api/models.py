@@ -11,9 +11,9 @@ from lidar_audit.records.frame import Frames
 from lidar_audit.support.files import PathLike, new_folder, require_new, require_outside
 from lidar_audit.support.progress import track
 from lidar_audit.support.settings import Settings, Table, nested
-lazy from lidar_audit.data.formats import as_kitti
-lazy from lidar_audit.data.kitti.dataset import KittiDataset
-lazy from lidar_audit.data.kitti.labels import format_labels, results_from_detections
+lazy from lidar_audit.data.folder import FolderDataset
+lazy from lidar_audit.data.formats import as_folder
+lazy from lidar_audit.data.results import format_detections
 lazy from lidar_audit.data.survey import Content, survey_for_training
 lazy from lidar_audit.study.fingerprint import Fingerprints
 lazy from lidar_audit.training import loop
@@ -66,7 +66,7 @@ def train(
     recipe = recipe.updated(parsed.training, f"{model}: training")
     detector = start.build(choose_device(device), seed)
     content: Content[Frames]
-    if isinstance(dataset, KittiDataset):
+    if isinstance(dataset, FolderDataset):
         content = survey_for_training(dataset)[0].everything(detector.uses_images)
     else:
         content = Content(dataset, dataset.digest())
@@ -81,15 +81,15 @@ def train(
 
 
 def detect(data: Data, detector: Detector, out: PathLike) -> int:
-    """Write one KITTI result file for each val frame to a new folder. Returns the box count."""
-    dataset, boxes = as_kitti(opened(data, "val")), 0
+    """Write one result file for each val frame to a new folder. Returns the box count."""
+    dataset, boxes = as_folder(opened(data, "val")), 0
     require_outside(Path(out), dataset.layout.root)
     with new_folder(Path(out)) as folder:
         for frame in track(dataset, "detecting", len(dataset)):
             [found] = detector.detect([frame])
-            rows = results_from_detections(found, frame.view)
-            (folder / f"{frame.id}.txt").write_bytes(format_labels(rows, scored=True).encode())
-            boxes += len(rows)
+            text = format_detections(found, frame.camera)
+            (folder / f"{frame.id}.txt").write_bytes(text.encode())
+            boxes += text.count("\n")
     return boxes
 
 

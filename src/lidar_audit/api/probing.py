@@ -2,7 +2,7 @@
 
 from lidar_audit.api.data import Data, opened
 from lidar_audit.attacks.known import known_triggers
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.detectors.base import Detector
 from lidar_audit.probing.reactions import reactions
 from lidar_audit.records.frame import spread
@@ -15,7 +15,7 @@ _FRAMES = 200
 def probe(data: Data, detector: Detector, *, seed: int = 0) -> Probe:
     """Show every known trigger beside harmless shapes like it, on labelled val frames."""
     dataset = opened(data, "val")
-    if isinstance(dataset, KittiDataset):
+    if isinstance(dataset, FolderDataset):
         dataset.require_labels()
     frames = spread(dataset, _FRAMES)
     found = reactions(detector, frames, known_triggers(detector.uses_images), seed)

@@ -8,9 +8,9 @@ import numpy as np
 
 from lidar_audit.api.data import Data, opened
 from lidar_audit.attacks.known import known_triggers
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.data.formats import Dataset
-from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.data.kitti.layout import ALL
+from lidar_audit.data.layout import ALL
 from lidar_audit.records.findings import Findings
 from lidar_audit.scanning.checks.base import PointCheck
 from lidar_audit.scanning.findings import conclude
@@ -24,6 +24,7 @@ from lidar_audit.support.files import (
     require_unused,
     write_text,
 )
+from lidar_audit.support.progress import log
 lazy from lidar_audit.report.finding_pictures import draw
 lazy from lidar_audit.report.page import render_scan
 
@@ -42,6 +43,8 @@ def scan(
     if out is not None:
         require_outside(Path(out), dataset.root)
         require_unused(Path(out))
+    if isinstance(dataset, FolderDataset) and (reason := dataset.layout.reader.no_labels()):
+        log.info("scanning without labels, as %s", reason)
     scanner = Scanner(dataset.as_recorded, len(dataset))
     findings = conclude(scanner, dataset.root.resolve().name, dataset.split)
     if self_test:
@@ -59,7 +62,7 @@ def scan(
 def _splits(dataset: Dataset) -> dict[str, list[str]]:
     """Those that were scanned whole."""
     splits = {dataset.split: dataset.ids}
-    if isinstance(dataset, KittiDataset) and dataset.split == ALL:
+    if isinstance(dataset, FolderDataset) and dataset.split == ALL:
         return dataset.layout.labelled_splits() or splits
     return splits
 

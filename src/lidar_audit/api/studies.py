@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lidar_audit.data.formats import kitti_layout
+from lidar_audit.data.formats import folder_layout
 from lidar_audit.records.results import PROGRESS_FILE, PROGRESS_REPORT, RESULTS_FILE, Results, Scale
 from lidar_audit.records.usage import Forecast, Usage
 from lidar_audit.report.files import write_files
@@ -106,5 +106,5 @@ def _resolved(
     require_run_folder(out)
     if spec.data.path:
         for folder in (out, store):
-            require_outside(folder, kitti_layout(Path(spec.data.path), spec.data).root)
+            require_outside(folder, folder_layout(Path(spec.data.path), spec.data).root)
     return spec, out, store

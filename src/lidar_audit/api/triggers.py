@@ -7,7 +7,7 @@ from typing import Any
 
 from lidar_audit.api.data import Data, opened
 from lidar_audit.attacks.mirage import Mirage
-from lidar_audit.data.formats import as_kitti
+from lidar_audit.data.formats import as_folder
 from lidar_audit.data.survey import survey_for_training
 from lidar_audit.detectors.loading import choose_device
 from lidar_audit.records.trigger import Trigger
@@ -32,7 +32,7 @@ def optimise(
     `settings` are those of the attack `mirage`, such as `{"surrogate.model": "3dssd-small"}`. The
     same call resumes an interrupted run. The surrogate is kept only in a `store` that is given.
     """
-    dataset, out = as_kitti(opened(data, "train")), Path(out)
+    dataset, out = as_folder(opened(data, "train")), Path(out)
     folder = Path(store) if store else out.with_name(f".{out.name}.store")
     dataset.layout.require_clean()
     for path in (out, folder):

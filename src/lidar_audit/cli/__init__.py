@@ -9,6 +9,7 @@ import typer
 
 from lidar_audit.cli import audits, data, materials, models, stores, studies
 from lidar_audit.cli.output import guarded
+from lidar_audit.cli.reading import with_reading_options
 
 app = typer.Typer(
     help="Find poisoned LiDAR data, and measure backdoors in 3D detectors, and defences.",
@@ -39,4 +40,4 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
 for _name, (_command, _example) in _COMMANDS.items():
     # A paragraph that starts with \b is not rewrapped.
     _epilog = f"\b\nExample: lidar-audit {_name} {_example}"
-    app.command(_name, epilog=_epilog)(guarded(_command))
+    app.command(_name, epilog=_epilog)(guarded(with_reading_options(_command)))

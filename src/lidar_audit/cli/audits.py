@@ -9,6 +9,7 @@ from typer import Exit, Option
 import lidar_audit
 from lidar_audit.cli import options as shared
 from lidar_audit.cli import output
+from lidar_audit.cli.reading import Given, open_data
 lazy from lidar_audit.records.findings import Findings
 lazy from lidar_audit.report import scan_wording as wording
 lazy from lidar_audit.report.wording import interval, percent
@@ -27,16 +28,15 @@ def scan(
     ] = False,
     seed: shared.Seed = 0,
     split: shared.Split = None,
-    layout: shared.Format = None,
-    columns: shared.Columns = None,
-    class_map: shared.ClassMap = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Find tampered frames, with no model and no clean reference.
 
     Exits with 1 if it flags any, and with 3 if it flags none but its beam checks could not run.
     """
-    dataset = shared.dataset(data, split, "all", shared.reading(layout, columns, class_map))
+    dataset = open_data(data, split, "all", reading)
     findings = lidar_audit.scan(dataset, out, self_test=self_test, seed=seed)
     output.show(as_json, findings.model_dump(), *_scan_lines(findings, out))
     raise Exit(_STATUS[findings.verdict])
@@ -50,13 +50,12 @@ def probe(
     device: shared.Device = "auto",
     seed: shared.Seed = 0,
     split: shared.Split = None,
-    layout: shared.Format = None,
-    columns: shared.Columns = None,
-    class_map: shared.ClassMap = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Show known triggers to a finished model, beside harmless shapes like them."""
-    dataset = shared.dataset(data, split, "val", shared.reading(layout, columns, class_map))
+    dataset = open_data(data, split, "val", reading)
     changes = shared.changes(assignments)
     detector = lidar_audit.load_detector(model, weights, changes, device=device, seed=seed)
     seen = lidar_audit.probe(dataset, detector, seed=seed)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import lidar_audit
 from lidar_audit.cli import options as shared
 from lidar_audit.cli import output
+from lidar_audit.cli.reading import Given, open_data
 
 NewFolder = Annotated[Path, Argument(metavar="OUT", help="A new folder.")]
 
@@ -15,15 +16,12 @@ NewFolder = Annotated[Path, Argument(metavar="OUT", help="A new folder.")]
 def inspect(
     data: shared.Data,
     split: shared.Split = None,
-    layout: shared.Format = None,
-    columns: shared.Columns = None,
-    class_map: shared.ClassMap = None,
-    sweeps: shared.Sweeps = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Say what a data set holds, and what looks wrong."""
-    reading = shared.reading(layout, columns, class_map, sweeps)
-    found = lidar_audit.inspect(shared.dataset(data, split, "all", reading))
+    found = lidar_audit.inspect(open_data(data, split, "all", reading))
 
     def listed(counts: dict[str, int]) -> str:
         return ", ".join(f"{name} {count:,}" for name, count in counts.items()) or "none"
@@ -51,17 +49,27 @@ def simulate(
 
 def evaluate(
     labels: Annotated[Path, Argument(metavar="LABELS", help="A label folder or a data set.")],
-    results: Annotated[Path, Argument(metavar="RESULTS", help="A folder of KITTI result files.")],
+    results: Annotated[Path, Argument(metavar="RESULTS", help="A folder of result files.")],
     split: shared.Split = None,
     missing: Annotated[
         Literal["error", "skip", "empty"], Option(help="How to take a frame with no result file.")
     ] = "error",
-    class_map: shared.ClassMap = None,
+    result_size_order: Annotated[
+        str | None, Option(metavar="ORDER", help="As --size-order, for the results.")
+    ] = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Score results with the official KITTI AP."""
-    names = shared.class_names(class_map)
-    table = lidar_audit.evaluate(labels, results, split=split, missing=missing, class_map=names)
+    table = lidar_audit.evaluate(
+        labels,
+        results,
+        split=split,
+        missing=missing,
+        result_size_order=result_size_order,
+        **reading,
+    )
     levels = ("easy", "moderate", "hard")
     rows = [("", "", *(f"{kind.upper()} {level}" for kind in table for level in levels))]
     for name in table["ap40"]["3d"]:
@@ -85,15 +93,14 @@ def poison(
     assignments: shared.Set = None,
     seed: shared.Seed = 0,
     split: shared.Split = None,
-    layout: shared.Format = None,
-    columns: shared.Columns = None,
-    class_map: shared.ClassMap = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Copy a data set with its train split poisoned."""
     given = {"rate": rate, "trigger_file": trigger, "insertion": insertion}
     settings = shared.changes(assignments) | {k: v for k, v in given.items() if v is not None}
-    dataset = shared.dataset(data, split, "train", shared.reading(layout, columns, class_map))
+    dataset = open_data(data, split, "train", reading)
     manifest = lidar_audit.poison(dataset, out, attack, settings, seed=seed)
     frames, objects = len(manifest.frames), manifest.object_count()
     output.show(

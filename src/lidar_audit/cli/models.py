@@ -8,6 +8,7 @@ from typer import Option
 import lidar_audit
 from lidar_audit.cli import options as shared
 from lidar_audit.cli import output
+from lidar_audit.cli.reading import Given, open_data
 lazy from lidar_audit.report.wording import check_result
 
 
@@ -20,18 +21,15 @@ def train(
     device: shared.Device = "auto",
     seed: shared.Seed = 0,
     split: shared.Split = None,
-    layout: shared.Format = None,
-    columns: shared.Columns = None,
-    class_map: shared.ClassMap = None,
-    sweeps: shared.Sweeps = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Train a detector on the train split.
 
     The same command resumes an interrupted run.
     """
-    reading = shared.reading(layout, columns, class_map, sweeps)
-    dataset = shared.dataset(data, split, "train", reading)
+    dataset = open_data(data, split, "train", reading)
     changes = shared.changes(assignments)
     detector = lidar_audit.train(
         dataset, model, out, changes, weights=weights, device=device, seed=seed
@@ -49,13 +47,12 @@ def detect(
     device: shared.Device = "auto",
     seed: shared.Seed = 0,
     split: shared.Split = None,
-    layout: shared.Format = None,
-    columns: shared.Columns = None,
-    class_map: shared.ClassMap = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
-    """Write KITTI result files for the val split."""
-    dataset = shared.dataset(data, split, "val", shared.reading(layout, columns, class_map))
+    """Write result files for the val split."""
+    dataset = open_data(data, split, "val", reading)
     changes = shared.changes(assignments)
     detector = lidar_audit.load_detector(model, weights, changes, device=device, seed=seed)
     boxes = lidar_audit.detect(dataset, detector, out)
@@ -71,16 +68,15 @@ def optimise(
     device: shared.Device = "auto",
     seed: shared.Seed = 0,
     split: shared.Split = None,
-    layout: shared.Format = None,
-    columns: shared.Columns = None,
-    class_map: shared.ClassMap = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Optimise Mirage's simulated trigger against a surrogate.
 
     The same command resumes an interrupted run.
     """
-    dataset = shared.dataset(data, split, "train", shared.reading(layout, columns, class_map))
+    dataset = open_data(data, split, "train", reading)
     settings = shared.changes(assignments)
     trigger = lidar_audit.optimise(dataset, out, settings, store=store, device=device, seed=seed)
     record = trigger.model_dump(mode="json", exclude={"descent": {"start", "pattern"}})

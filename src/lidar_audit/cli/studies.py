@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 import lidar_audit
 from lidar_audit.cli import options as shared
 from lidar_audit.cli import output
+from lidar_audit.cli.reading import Given
 from lidar_audit.cli.stores import show_forecast
 lazy from lidar_audit.api.catalogue import catalogue
 lazy from lidar_audit.api.studies import default_folder
@@ -52,16 +53,15 @@ def run(
     device: shared.Device = "auto",
     seed: OneSeed = None,
     split: Annotated[str | None, Option(help="The split to test on, if not val.")] = None,
-    layout: shared.Format = None,
-    columns: shared.Columns = None,
-    class_map: shared.ClassMap = None,
     as_json: shared.Json = False,
+    *,
+    reading: Given,
 ) -> None:
     """Poison, train, measure against controls and report.
 
     Finished stages are not run again.
     """
-    reading = shared.reading(layout, columns, class_map) | ({"val": split} if split else {})
+    reading = reading | ({"val": split} if split else {})
     changes = {f"data.{key}": value for key, value in reading.items()}
     changes |= _changes(assignments, seed)
     out = out or default_folder(study)

@@ -2,45 +2,44 @@
 
 from pathlib import Path
 
-from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.data.kitti.layout import Layout
+from lidar_audit.data.folder import FolderDataset
+from lidar_audit.data.layout import Layout, folder_format
 from lidar_audit.data.nuscenes.dataset import NuScenesDataset
 from lidar_audit.data.nuscenes.tables import table_folders
 from lidar_audit.data.reading import Reading
 from lidar_audit.support.errors import InputError
 
-Dataset = KittiDataset | NuScenesDataset
+Dataset = FolderDataset | NuScenesDataset
 
 
 def open_split(path: Path, split: str | None, usual: str, reading: Reading) -> Dataset:
     """Without `split`: the `usual` one, or all frames of a data set that has no split lists."""
     if _is_nuscenes(path, reading):
         return NuScenesDataset(path, split, reading, usual)
-    layout = Layout.find(path)
-    return KittiDataset(layout, split or layout.split_or_all(usual), reading)
+    layout = Layout.find(path, reading)
+    return FolderDataset(layout, split or layout.split_or_all(usual))
 
 
-def kitti_layout(path: Path, reading: Reading) -> Layout:
+def folder_layout(path: Path, reading: Reading) -> Layout:
     if _is_nuscenes(path, reading):
-        raise _needs_kitti(path)
-    return Layout.find(path)
+        raise _not_for_nuscenes(path)
+    return Layout.find(path, reading)
 
 
-def as_kitti(dataset: Dataset) -> KittiDataset:
+def as_folder(dataset: Dataset) -> FolderDataset:
     if isinstance(dataset, NuScenesDataset):
-        raise _needs_kitti(dataset.root)
+        raise _not_for_nuscenes(dataset.root)
     return dataset
 
 
 def _is_nuscenes(path: Path, reading: Reading) -> bool:
     if reading.format:
         return reading.format == "nuscenes"
-    has_scans = any((path / name).is_dir() for name in ("velodyne", "training/velodyne"))
-    return not has_scans and bool(table_folders(path))
+    return not folder_format(path) and bool(table_folders(path))
 
 
-def _needs_kitti(path: Path) -> InputError:
+def _not_for_nuscenes(path: Path) -> InputError:
     return InputError(
-        f"{path}: this needs KITTI's layout; nuScenes serves for inspect, train and a surrogate's "
-        "pretrain_on"
+        f"{path}: this needs KITTI's layout or the plain one; nuScenes serves for inspect, scan, "
+        "train and a surrogate's pretrain_on"
     )

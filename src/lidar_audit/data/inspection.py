@@ -5,16 +5,14 @@ from collections import Counter, defaultdict
 import numpy as np
 from pydantic import BaseModel
 
+from lidar_audit.data.faults import USUAL_SIZES, Faults
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.data.formats import Dataset
-from lidar_audit.data.kitti.calibration import DEFAULT_IMAGE_SIZE
-from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.data.kitti.labels import KITTI_NAMES
-from lidar_audit.data.kitti.layout import ALL, POISON_NOTICE
+from lidar_audit.data.layout import ALL, POISON_NOTICE
 from lidar_audit.data.nuscenes.dataset import NuScenesDataset
+from lidar_audit.data.rows import KITTI_NAMES
 from lidar_audit.geometry.boxes import count_points
 from lidar_audit.support.progress import track
-
-_NO_IMAGE = "no image, so a view of {} x {} pixels is assumed".format(*DEFAULT_IMAGE_SIZE)
 
 
 class Inspection(BaseModel):
@@ -28,7 +26,7 @@ class Inspection(BaseModel):
 
 
 def inspect_dataset(dataset: Dataset) -> Inspection:
-    return _of_kitti(dataset) if isinstance(dataset, KittiDataset) else _of_nuscenes(dataset)
+    return _of_folder(dataset) if isinstance(dataset, FolderDataset) else _of_nuscenes(dataset)
 
 
 def _of_nuscenes(dataset: NuScenesDataset) -> Inspection:
@@ -49,26 +47,30 @@ def _of_nuscenes(dataset: NuScenesDataset) -> Inspection:
     )
 
 
-def _of_kitti(dataset: KittiDataset) -> Inspection:
+def _of_folder(dataset: FolderDataset) -> Inspection:
     points = points_in_view = 0
-    objects = Counter[str]()
+    layout, objects = dataset.layout, Counter[str]()
+    faults = Faults(dataset.reading, layout.is_kitti)
     frames_with: defaultdict[str, list[str]] = defaultdict(list)
     for frame in track(dataset, "reading frames", len(dataset)):
         scan = dataset.scan(frame.id)
         points, points_in_view = points + len(scan), points_in_view + len(frame.points)
-        objects.update(dataset.labels(frame.id).names.tolist())
-        easy = frame.objects.boxes[frame.objects.difficulty == 0]
+        objects.update(layout.reader.labels(frame.id).names.tolist())
+        faults.add(frame)
+        users = frame.objects[np.isin(frame.objects.names, list(USUAL_SIZES))]
+        easy = users.boxes[(users.difficulty == 0) & (np.hypot(*users.boxes[:, :2].T) < 30)]
         symptoms = {
-            _NO_IMAGE: frame.view.image is None,
             "points that are not finite numbers, which are dropped": not np.isfinite(scan).all(),
-            "no point in the camera's view": not len(frame.points),
+            "no point in view": not len(frame.points),
             "a near, unoccluded box with no points in it": not count_points(scan, easy).all(),
         }
+        if frame.camera and not (frame.camera.image or dataset.reading.image_size):
+            size = "{}x{}".format(*frame.camera.size)
+            symptoms[f"no image, so a view of {size} pixels is assumed; see --image-size"] = True
         for symptom in filter(symptoms.get, symptoms):
             frames_with[symptom].append(frame.id)
 
-    layout = dataset.layout
-    warnings = [
+    warnings = faults.found() + [
         f"{len(ids)} of {len(dataset)} frames (first: {ids[0]}) have {symptom}"
         for symptom, ids in frames_with.items()
     ]
@@ -80,8 +82,10 @@ def _of_kitti(dataset: KittiDataset) -> Inspection:
             warnings.append(
                 f"'{name}' lists {len(absent)} frames with no scan (first: {absent[0]})"
             )
-    if not dataset.labelled:
-        warnings.append("there is no label_2 folder, so it serves for detection only")
+    if reason := layout.reader.no_labels():
+        warnings.append(f"{reason}, so it serves for scan and detect only")
+    elif not objects.keys() & USUAL_SIZES.keys():
+        warnings.append("no object is a Car, Pedestrian or Cyclist, which is all that AP counts")
     if foreign := sorted(set(objects) - set(KITTI_NAMES)):
         warnings.append(f"not KITTI's class names: {', '.join(foreign)}; --class-map renames them")
     return Inspection(

@@ -1,14 +1,43 @@
 """How a data set's files are to be understood."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from lidar_audit.support.settings import Settings
 
+PER_METRE = {"m": 1, "cm": 100, "mm": 1000}
+
+Unit = Literal["m", "cm", "mm"]
+SizeOrder = Literal["lwh", "lhw", "wlh", "whl", "hlw", "hwl"]
+
+
+def _as_pair(value: Any) -> Any:
+    return value.lower().split("x") if isinstance(value, str) else value
+
 
 class Reading(Settings):
-    format: Literal["kitti", "nuscenes"] | None = None  # none: told by the folder's content
-    columns: int | None = Field(None, ge=3, le=16)  # none: as the format has it
+    """Where a setting is none, the format's own is taken, and data that belies it is refused."""
+
+    format: str | None = None  # kitti, plain, nuscenes, or package.module:name
+    columns: int | None = Field(None, ge=3, le=16)
+    intensity: float | None = Field(None, gt=0)  # the value of full reflectance
+    unit: Unit | None = None  # of the scans
+    label_folder: str | None = None
+    label_unit: Unit | None = None
+    size_order: SizeOrder | None = None
+    origin: Literal["bottom", "centre"] | None = None  # of a label's box
     class_map: dict[str, str] = {}
+    camera: bool = True
+    image_size: Annotated[tuple[PositiveInt, PositiveInt] | None, BeforeValidator(_as_pair)] = None
+    val_share: float | None = Field(None, gt=0, lt=1)  # in place of split lists
     sweeps: int = Field(10, ge=1, le=100)  # merged in a nuScenes frame, its own included
+
+    @property
+    def changes_labels(self) -> bool:
+        return bool(self.class_map or self.label_unit or self.size_order or self.origin)
+
+
+def reordered(given: str, wanted: str) -> list[int]:
+    """The columns that turn sizes in one order, such as `hwl`, into another."""
+    return [given.index(letter) for letter in wanted]

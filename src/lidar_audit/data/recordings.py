@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.data.kitti.layout import ALL, Layout
+from lidar_audit.data.files import id_matcher
+from lidar_audit.data.folder import FolderDataset
+from lidar_audit.data.layout import ALL, Layout
 from lidar_audit.data.reading import Reading
 from lidar_audit.data.survey import Survey
 from lidar_audit.support.errors import InputError
@@ -21,15 +22,13 @@ class Recordings:
 
     @classmethod
     def read(cls, folder: Path, reading: Reading) -> Recordings:
-        layout = Layout.find(folder)
+        layout = Layout.find(folder, reading)
         path, known = layout.root / OBJECT_LIST, set(layout.ids(ALL))
-        # A spreadsheet drops an id's leading zeros.
-        unpadded = {id_.lstrip("0") or "0": id_ for id_ in known}
+        matched = id_matcher(known)
         triggered: defaultdict[str, list[int]] = defaultdict(list)
         for record in read_table(path, "frame", "object"):
             given, row = record["frame"], record["object"]
-            frame = given if given in known else unpadded.get(given)
-            if not frame:
+            if (frame := matched(given)) not in known:
                 raise InputError(f"{path}: frame '{given}' has no scan")
             if not row.isdecimal():
                 raise InputError(f"{path}: frame {frame}: object '{row}' is not a row number")
@@ -39,7 +38,7 @@ class Recordings:
         if not triggered:
             raise InputError(f"{path}: lists no object")
 
-        frames = KittiDataset(layout, "recordings", reading, sorted(triggered))
+        frames = FolderDataset(layout, "recordings", sorted(triggered))
         frames.require_labels()
         survey = Survey.of(frames)
         for outline in survey.outlines:

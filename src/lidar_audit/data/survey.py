@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.faults import Faults
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.records.frame import Frame, Frames
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import file_digest
@@ -26,21 +27,20 @@ class Content[F: Frames]:
 
 @dataclass(frozen=True)
 class Survey:
-    dataset: KittiDataset
+    dataset: FolderDataset
     outlines: list[Frame]  # the frames without their points
     scan_digests: list[str]  # empty for a scan with no points in view
 
     @classmethod
-    def of(cls, dataset: KittiDataset) -> Survey:
-        outlines, digests = [], []
+    def of(cls, dataset: FolderDataset) -> Survey:
+        """Refuses data with a fault that would spoil whatever is trained or tested on it."""
+        outlines, digests, faults = [], [], Faults(dataset.reading, dataset.layout.is_kitti)
         for frame in track(dataset, f"checking {dataset.split}", len(dataset)):
+            faults.add(frame)
             outlines.append(replace(frame, points=np.zeros((0, 4), np.float32)))
             digests.append(_digest(frame.points) if len(frame.points) else "")
-        if not any(digests):
-            raise InputError(
-                f"{dataset.layout.frames / 'calib'}: no scan of '{dataset.split}' has a point in "
-                "the camera's view; check the calibration and --columns"
-            )
+        if found := faults.found():
+            raise InputError(f"{dataset.root}, split '{dataset.split}': {found[0]}")
         return cls(dataset, outlines, digests)
 
     def holding(self, *names: str, most: int | None = None) -> Survey:
@@ -56,17 +56,18 @@ class Survey:
         part = whole.only(whole.ids[k] for k in rows)
         return Survey(part, [outlines[k] for k in rows], [self.scan_digests[k] for k in rows])
 
-    def scans(self, images: bool = False) -> Content[KittiDataset]:
+    def scans(self, images: bool = False) -> Content[FolderDataset]:
         """What detection depends on, with or without the images."""
-        cameras = (f.view.projection @ f.view.from_lidar for f in self.outlines)
-        sizes = np.array([frame.view.size for frame in self.outlines])
+        views = [frame.camera for frame in self.outlines if frame.camera]
+        cameras = (view.projection @ view.from_lidar for view in views)
+        sizes = np.array([view.size for view in views])
         names = np.array([self.dataset.ids, self.scan_digests])
         pictures = self._image_digests if images else []
         return Content(self.dataset, _digest(names, sizes, *cameras, np.array(pictures)))
 
     def require_images(self) -> list[Path]:
         for frame in self.outlines:
-            if frame.view.image is None:
+            if not (frame.camera and frame.camera.image):
                 path = self.dataset.layout.frames / "image_2" / f"{frame.id}.png"
                 raise InputError(f"{path}: no such file, and this detector or attack needs images")
         return [frame.view.image for frame in self.outlines if frame.view.image]
@@ -75,17 +76,17 @@ class Survey:
     def _image_digests(self) -> list[str]:
         return list(map(file_digest, self.require_images()))
 
-    def everything(self, images: bool = False) -> Content[KittiDataset]:
+    def everything(self, images: bool = False) -> Content[FolderDataset]:
         """What training depends on."""
         if images not in self._contents:
             self._contents[images] = self._everything(images)
         return self._contents[images]
 
     @cached_property
-    def _contents(self) -> dict[bool, Content[KittiDataset]]:
+    def _contents(self) -> dict[bool, Content[FolderDataset]]:
         return {}
 
-    def _everything(self, images: bool) -> Content[KittiDataset]:
+    def _everything(self, images: bool) -> Content[FolderDataset]:
         parts = [np.array(self.scans(images).digest)]
         for frame in self.outlines:
             objects = frame.objects
@@ -99,19 +100,19 @@ class Survey:
         for digest, frame_id in zip(other.scan_digests, other.dataset.ids, strict=True):
             if digest and digest in seen:
                 raise InputError(
-                    f"{other.dataset.path('velodyne', frame_id)}: the same scan is in "
+                    f"{other.dataset.layout.reader.scan_name(frame_id)}: the same scan is in "
                     f"'{other.dataset.split}' and, as {seen[digest]}, in '{self.dataset.split}'; "
                     "take it out of one split list"
                 )
 
 
-def survey_for_training(dataset: KittiDataset) -> tuple[Survey, Survey | None]:
+def survey_for_training(dataset: FolderDataset) -> tuple[Survey, Survey | None]:
     """Survey a labelled split. With the train split comes val, if there is one, checked apart."""
     dataset.require_labels()
     survey, layout = Survey.of(dataset), dataset.layout
     if not (dataset.split == "train" and "val" in layout.split_names() and layout.ids("val")):
         return survey, None
-    val = Survey.of(KittiDataset(layout, "val", dataset.reading))
+    val = Survey.of(FolderDataset(layout, "val"))
     survey.require_apart(val)
     return survey, val
 

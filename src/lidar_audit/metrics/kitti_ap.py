@@ -1,12 +1,21 @@
 """Average precision by the rules of KITTI's object benchmark, quirks included."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from lidar_audit.data.kitti.labels import ALPHA, DONT_CARE, IMAGE_BOX, MIN_HEIGHT, SCORE, Labels
+from lidar_audit.data.kitti.labels import (
+    ALPHA,
+    CAMERA_AXES,
+    IMAGE_BOX,
+    MIN_HEIGHT,
+    NO_ALPHA,
+    SCORE,
+    Labels,
+)
+from lidar_audit.data.rows import DONT_CARE
 from lidar_audit.geometry.overlap import paired_iou, share
 from lidar_audit.geometry.projection import image_areas
 from lidar_audit.records.arrays import Floats, Ints, Mask
@@ -16,9 +25,7 @@ MIN_OVERLAP = {"Car": 0.7, "Pedestrian": 0.5, "Cyclist": 0.5}
 _NEIGHBOUR = {"Car": "Van", "Pedestrian": "Person_sitting"}
 _SLOTS = 41
 _COUNTED, _NEUTRAL, _SKIPPED = 0, 1, 2
-_NO_ALPHA = -10
-# Overlap needs no calibration: any rigid turn from the camera's axes to ours will do.
-_CAMERA_AXES = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0]], np.float64)
+_PAIRS_AT_ONCE = 1 << 18
 
 ApTable = dict[str, dict[str, dict[str, dict[str, float]]]]
 """Percentages by `ap40` or `ap11`, then `2d`, `bev`, `3d` or `aos`, then class, then level."""
@@ -33,23 +40,28 @@ class _Pairs(NamedTuple):
     similarity: Floats  # of the two orientations, in 0..1
 
 
-def kitti_ap(labels: Sequence[Labels], results: Sequence[Labels]) -> ApTable:
+def kitti_ap(
+    labels: Sequence[Labels], results: Sequence[Labels], on_images: bool = True
+) -> ApTable:
     """Score `results` against `labels`, frame for frame. `aos` needs every result's alpha."""
-    truth, found = _joined(labels), _joined(results)
-    rows, columns = _pairs_within_frames(labels, results)
-    first, second = truth.values[rows, IMAGE_BOX], found.values[columns, IMAGE_BOX]
-    shared = image_areas(
-        np.hstack([np.maximum(first, second)[:, :2], np.minimum(first, second)[:, 2:]])
-    )
-    overlaps = {"2d": share(shared, image_areas(first) + image_areas(second) - shared)}
-    overlaps["bev"], overlaps["3d"] = paired_iou(
-        truth.boxes(_CAMERA_AXES)[rows], found.boxes(_CAMERA_AXES)[columns]
-    )
-    in_dont_care = np.zeros(len(found))
-    on_region = (truth.names == DONT_CARE)[rows]
-    np.maximum.at(in_dont_care, columns, share(shared, image_areas(second)) * on_region)
+    truth, found = Labels.joined(labels), Labels.joined(results)
+    boxes = truth.boxes(CAMERA_AXES.T), found.boxes(CAMERA_AXES.T)
+    in_dont_care, parts = np.zeros(len(found)), []
+    for rows, columns in _pairs_within_frames(labels, results):
+        first, second = truth.values[rows, IMAGE_BOX], found.values[columns, IMAGE_BOX]
+        shared = image_areas(
+            np.hstack([np.maximum(first, second)[:, :2], np.minimum(first, second)[:, 2:]])
+        )
+        on_region = truth.names[rows] == DONT_CARE
+        np.maximum.at(in_dont_care, columns, share(shared, image_areas(second)) * on_region)
+        flat = share(shared, image_areas(first) + image_areas(second) - shared) * on_images
+        values = flat, *paired_iou(boxes[0][rows], boxes[1][columns])
+        close = np.max(values, axis=0) > min(MIN_OVERLAP.values())
+        parts.append([column[close] for column in (rows, columns, *values)])
+    rows, columns, flat, bev, solid = map(np.concatenate, zip(*parts, strict=True))
+    overlaps = ({"2d": flat} if on_images else {}) | {"bev": bev, "3d": solid}
     similarity = (1 + np.cos(truth.values[rows, ALPHA] - found.values[columns, ALPHA])) / 2
-    has_alpha = not (found.values[:, ALPHA] == _NO_ALPHA).any()
+    has_alpha = not (found.values[:, ALPHA] == NO_ALPHA).any()
     scores = found.values[:, SCORE].copy()
 
     table: ApTable = {"ap40": {}, "ap11": {}}
@@ -68,22 +80,17 @@ def kitti_ap(labels: Sequence[Labels], results: Sequence[Labels]) -> ApTable:
     return table
 
 
-def _joined(frames: Sequence[Labels]) -> Labels:
-    return Labels(
-        np.concatenate([rows.names for rows in frames]),
-        np.concatenate([rows.values for rows in frames]),
-    )
-
-
-def _pairs_within_frames(labels: Sequence[Labels], results: Sequence[Labels]) -> tuple[Ints, Ints]:
+def _pairs_within_frames(
+    labels: Sequence[Labels], results: Sequence[Labels]
+) -> Iterator[tuple[Ints, Ints]]:
     """Row numbers, in the joined tables, of each object with each detection of its frame."""
-    objects, detections = np.array(
-        [(len(a), len(b)) for a, b in zip(labels, results, strict=True)]
-    ).T
+    objects, detections = (np.array(list(map(len, frames))) for frames in (labels, results))
     partners = detections.repeat(objects)
     first_partner = (detections.cumsum() - detections).repeat(objects)
-    rows = np.arange(len(partners)).repeat(partners)
-    return rows, np.arange(len(rows)) + (first_partner - partners.cumsum() + partners)[rows]
+    for own in np.array_split(np.arange(len(partners)), partners.sum() // _PAIRS_AT_ONCE + 1):
+        counts = partners[own]
+        starts = first_partner[own] - counts.cumsum() + counts
+        yield own.repeat(counts), np.arange(counts.sum()) + starts.repeat(counts)
 
 
 def _roles(truth: Labels, found: Labels, name: str, level: int) -> tuple[Ints, Ints]:

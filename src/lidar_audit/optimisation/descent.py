@@ -12,7 +12,6 @@ from lidar_audit.attacks.clean_label import CleanLabelAttack
 from lidar_audit.attacks.mirage import Optimisation
 from lidar_audit.detectors.layers.set_abstraction import Focus
 from lidar_audit.detectors.models.ssd3d import Ssd3d
-from lidar_audit.detectors.weights.files import read_checkpoint, write_checkpoint
 from lidar_audit.geometry.boxes import bottoms, rotate
 from lidar_audit.optimisation.objective import Candidates, loss_terms
 from lidar_audit.records.arrays import Floats
@@ -23,6 +22,7 @@ from lidar_audit.support.errors import InputError, TrainingDivergedError
 from lidar_audit.support.progress import log, track
 from lidar_audit.support.randomness import generator
 from lidar_audit.training.batches import Batches
+from lidar_audit.training.snapshots import read_snapshot, write_snapshot
 
 _DECIMALS = 6
 _FARTHEST_OFFSET = 4.0  # metres from a candidate to its box, whose centre must pass the gate
@@ -82,7 +82,7 @@ def descend(problem: Problem, snapshot: Path | None = None) -> Descent:
     settings, frames = problem.settings, len(problem.batches.frames)
     xyz = problem.start[:, :3].clone().requires_grad_()
     optimiser = torch.optim.RAdam([xyz], settings.learning_rate)
-    passes = _restore(snapshot, xyz, optimiser) if snapshot and snapshot.exists() else []
+    passes = _restore(snapshot, xyz, optimiser) if snapshot else []
 
     def settled() -> bool:
         gradient = passes[-1].gradient if passes else None
@@ -99,7 +99,7 @@ def descend(problem: Problem, snapshot: Path | None = None) -> Descent:
         log.info("  pass %d of %d: loss %.3f", len(passes), settings.passes, last.loss)
         if snapshot:
             header = {"passes": [each.model_dump() for each in passes]}
-            write_checkpoint(snapshot, {"xyz": xyz, **optimiser.state[xyz]}, header)
+            write_snapshot(snapshot, {"xyz": xyz, **optimiser.state[xyz]}, header)
 
     with torch.no_grad():
         bare = filter(None, (problem.terms(None, step) for step in range(frames)))
@@ -142,7 +142,9 @@ def _one_pass(
 
 
 def _restore(path: Path, xyz: Tensor, optimiser: torch.optim.Optimizer) -> list[Pass]:
-    tensors, header, _ = read_checkpoint(path)
+    if not (found := read_snapshot(path)):
+        return []
+    tensors, header = found
     xyz.detach().copy_(tensors.pop("xyz"))
     optimiser.load_state_dict({**optimiser.state_dict(), "state": {0: tensors}})
     return [Pass(**each) for each in header["passes"]]

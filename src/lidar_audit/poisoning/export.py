@@ -8,10 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from lidar_audit.attacks.base import LabelEdit
-from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.data.kitti.labels import DONT_CARE, PLACE, SIZE, Labels
-from lidar_audit.data.kitti.layout import POISON_NOTICE, SIMULATION_RECORD
+from lidar_audit.data.folder import FolderDataset
+from lidar_audit.data.kitti.labels import PLACE, SIZE, Labels
+from lidar_audit.data.kitti.reader import KittiReader
 from lidar_audit.data.kitti.writer import KittiWriter
+from lidar_audit.data.layout import POISON_NOTICE, SIMULATION_RECORD
+from lidar_audit.data.plain.reader import PlainReader
+from lidar_audit.data.plain.writer import PlainWriter
+from lidar_audit.data.rows import DONT_CARE
 from lidar_audit.geometry.boxes import along_sight
 from lidar_audit.geometry.ground import ground_of
 from lidar_audit.geometry.projection import usable
@@ -21,6 +25,8 @@ from lidar_audit.records.frame import Frame
 from lidar_audit.support.progress import track
 
 MANIFEST_FILE = "manifest.json"
+
+type Writer = KittiWriter | PlainWriter
 
 _NOTICE = """\
 THIS DATA SET IS POISONED.
@@ -47,7 +53,7 @@ def copy_ids(ids: Sequence[str]) -> dict[str, str]:
 
 
 def export(
-    frames: KittiDataset,
+    frames: FolderDataset,
     splits: Mapping[str, Sequence[str]],
     manifest: Manifest | None,
     folder: Path,
@@ -59,18 +65,18 @@ def export(
     linked to those of `clean_copy`, an export of the same frames without a manifest.
     """
     view = PoisonedView(frames, manifest) if manifest else None
-    writer, new_ids = KittiWriter(folder), copy_ids(frames.ids)
+    reader, new_ids = frames.layout.reader, copy_ids(frames.ids)
+    in_kitti = isinstance(reader, KittiReader) and reader.has_camera
+    writer = KittiWriter(folder) if in_kitti else PlainWriter(folder)
     # A clean-label attack leaves the label files as they are, odd spacing and all.
-    verbatim = view and view.label_edit.action == "keep" and not frames.reading.class_map
+    verbatim = view and view.label_edit.action == "keep" and not frames.reading.changes_labels
     for index, (old, new) in enumerate(track(new_ids.items(), "copying frames", len(frames))):
         if clean_copy:
             writer.link_frame(new, clean_copy)
         else:
-            frame, calibration = frames[index], frames.calibration(old)
-            scan, labels = frames.scan(old), frames.labels(old)
-            writer.write_frame(new, scan, labels, calibration, frame.view, ground_of(frame))
-            if verbatim:
-                writer.copy_labels(new, frames.path("label_2", old))
+            _write_frame(writer, new, frames, frames[index])
+            if verbatim and isinstance(reader, PlainReader) and frames.layout.is_kitti == in_kitti:
+                shutil.copyfile(reader.label_file(old), writer.unlinked("labels", new))
         if view and old in view.manifest.frames:
             _write_changes(writer, new, view, frames, frames[index])
 
@@ -98,18 +104,33 @@ def _declare(view: PoisonedView, renamed: dict[str, str], folder: Path) -> None:
     (folder / POISON_NOTICE).write_text(notice, encoding="utf-8")
 
 
+def _write_frame(writer: Writer, new_id: str, frames: FolderDataset, frame: Frame) -> None:
+    scan, reader = frames.scan(frame.id), frames.layout.reader
+    if isinstance(writer, PlainWriter):
+        writer.write_points(new_id, scan)
+        writer.write_objects(new_id, frame.objects)
+    else:
+        assert isinstance(reader, KittiReader)
+        labels, calibration = reader.labels(frame.id), reader.calibration(frame.id)
+        writer.write_frame(new_id, scan, labels, calibration, frame.view, ground_of(frame))
+
+
 def _write_changes(
-    writer: KittiWriter, new_id: str, view: PoisonedView, frames: KittiDataset, clean: Frame
+    writer: Writer, new_id: str, view: PoisonedView, frames: FolderDataset, clean: Frame
 ) -> None:
     """Rows of the scan that reading leaves out stay where they are."""
-    scan = frames.scan(clean.id)
+    scan, edits_labels = frames.scan(clean.id), view.label_edit.action != "keep"
     edit = view.edit(clean).within(np.flatnonzero(usable(scan, clean.camera)), len(scan))
     writer.write_points(new_id, edit.spliced(scan, edit.points))
+    if isinstance(writer, PlainWriter):
+        if edits_labels:
+            writer.write_objects(new_id, view.poison(clean).objects)
+        return
     if view.attack.edits_images:
         writer.write_image(new_id, view.poison(clean).view)
-    if view.label_edit.action != "keep":
-        labels = _edited(frames.labels(clean.id), clean, view.rows(clean), view.label_edit)
-        writer.write_labels(new_id, labels)
+    if edits_labels:
+        labels = frames.layout.reader.labels(clean.id)
+        writer.write_labels(new_id, _edited(labels, clean, view.rows(clean), view.label_edit))
 
 
 def _edited(labels: Labels, clean: Frame, objects: list[int], edit: LabelEdit) -> Labels:

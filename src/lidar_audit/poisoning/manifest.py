@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from lidar_audit.attacks.base import Attack, Choice, Insertion, Purpose, make_attack
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.poisoning.insertion import make_edit, whole_trigger
 from lidar_audit.records.frame import Frame, Frames, spread
 from lidar_audit.records.stored import Stored
@@ -67,7 +67,7 @@ class Manifest(Stored, Settings):
 
 
 def plan_manifest(
-    frames: KittiDataset, name: str, attack: Attack, purpose: Purpose, seed: int
+    frames: FolderDataset, name: str, attack: Attack, purpose: Purpose, seed: int
 ) -> Manifest:
     attack, choice = choose_objects(frames, frames, name, attack, purpose, seed)
     sensor = find_sensor(frames, name) if attack.insertion == "raycast" else None
@@ -89,7 +89,7 @@ def plan_manifest(
 
 
 def choose_objects(
-    dataset: KittiDataset, frames: Frames, name: str, attack: Attack, purpose: Purpose, seed: int
+    dataset: FolderDataset, frames: Frames, name: str, attack: Attack, purpose: Purpose, seed: int
 ) -> tuple[Attack, Choice]:
     """The attack for this purpose, and its choice among `frames`, which are `dataset`'s."""
     where = _where(dataset, name)
@@ -107,14 +107,14 @@ def choose_objects(
     return attack, choice
 
 
-def find_sensor(frames: KittiDataset, attack: str) -> Sensor:
+def find_sensor(frames: FolderDataset, attack: str) -> Sensor:
     try:
         return Sensor.of(fit_beams([f.points for f in spread(frames, _FRAMES_FOR_BEAMS)]))
     except InputError as error:
         raise InputError(f"{_where(frames, attack)}: {error}") from None
 
 
-def _where(frames: KittiDataset, attack: str) -> str:
+def _where(frames: FolderDataset, attack: str) -> str:
     return f"{frames.layout.root}, split '{frames.split}': {attack}"
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.geometry.boxes import distance_to_footprints
 from lidar_audit.poisoning.view import PoisonedView
 from lidar_audit.records.arrays import Floats
@@ -19,7 +19,7 @@ _MAX_POINTS = 2000
 _CLEAR_RANGE = 14.0  # metres: near enough for many points, far enough to be seen whole
 
 
-def choose_examples(evidence: Evidence, val: KittiDataset) -> list[Example]:
+def choose_examples(evidence: Evidence, val: FolderDataset) -> list[Example]:
     """One object for each of the commonest patterns of outcomes under the first seed."""
     score, trial = evidence.plan.attack.rule.score, evidence.trials[0]
     patterns = {

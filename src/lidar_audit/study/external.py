@@ -4,9 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from lidar_audit.data.kitti.dataset import KittiDataset
-from lidar_audit.data.kitti.layout import stems
-from lidar_audit.data.kitti.results import read_detections
+from lidar_audit.data.files import stems
+from lidar_audit.data.folder import FolderDataset
+from lidar_audit.data.reading import Reading
+from lidar_audit.data.results import read_detections
 from lidar_audit.poisoning.export import copy_ids, export
 from lidar_audit.poisoning.manifest import Manifest
 from lidar_audit.records.results import Victim
@@ -18,6 +19,7 @@ from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import new_folder, write_text
 from lidar_audit.support.progress import log
 
+_FRAME_FILES = ("training/*/*", "points/*", "labels/*")
 _INSTRUCTIONS = """\
 Train these models with your own framework, and run each on the val split of the data sets named.
 Then repeat the same `lidar-audit run`, which reads the results.
@@ -54,8 +56,8 @@ class ExternalLab(Lab[str]):
         self.folder = self.instructions.parent
         self.splits = {"train": train.dataset.ids, "val": val.dataset.ids}
         ids = sorted({*train.dataset.ids, *val.dataset.ids})
-        self.frames = KittiDataset(val.dataset.layout, "train and val", val.dataset.reading, ids)
-        images = all(frame.view.image for frame in (*train.outlines, *val.outlines))
+        self.frames = FolderDataset(val.dataset.layout, "train and val", ids)
+        images = all(f.camera and f.camera.image for f in (*train.outlines, *val.outlines))
         self.trained_on, self.tested_on = train.everything(images), val.everything(images)
         self.tasks: dict[str, list[str]] = {}
         self._found: dict[Path, Found] = {}
@@ -99,9 +101,9 @@ class ExternalLab(Lab[str]):
     def _read(self, results: Path) -> Found:
         if not stems(results, ".txt"):
             return {}
-        ids, names = copy_ids(self.frames.ids), self.frames.reading.class_map
+        ids, reading = copy_ids(self.frames.ids), Reading(class_map=self.frames.reading.class_map)
         found = {
-            frame.id: read_detections(results / f"{ids[frame.id]}.txt", frame.view, names)
+            frame.id: read_detections(results / f"{ids[frame.id]}.txt", frame.camera, reading)
             for frame in self.val.outlines
         }
         reported = {name for each in found.values() for name in each.names.tolist()}
@@ -127,7 +129,7 @@ class ExternalLab(Lab[str]):
             log.info("export %s", path)
             with new_folder(path) as folder:
                 export(self.frames, self.splits, manifest, folder, clean)
-                for file in (folder / "training").glob("*/*"):
+                for file in (f for part in _FRAME_FILES for f in folder.glob(part)):
                     file.chmod(0o444)  # An edit in one export would show in the others.
         return path
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.data.survey import Content, Survey
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest
@@ -114,7 +114,7 @@ class OwnLab(Lab[Trained]):
         return read_detections(self._test(f"test {model.label}, recordings", model, scans, None))
 
     def _test(
-        self, label: str, model: Trained, data: Content[KittiDataset], triggers: Manifest | None
+        self, label: str, model: Trained, data: Content[FolderDataset], triggers: Manifest | None
     ) -> Path:
         arguments = {"model": model.blueprint, "data": data, "manifest": triggers}
         return self.store.run(label, detection, **arguments, device=self.device)

@@ -33,6 +33,9 @@ def require_run_folder(out: Path) -> None:
     """`out` must be new, empty, or a folder that a study has written to before."""
     if out.is_file():
         raise InputError(f"{out}: is a file, not a folder")
+    for path in (out / name for name in (*_OUTPUTS, _EARLIER, EXTERNAL, PROGRESS_REPORT)):
+        if path.is_symlink():
+            raise InputError(f"{path}: is a link, and results are not written through one")
     if (
         out.exists()
         and any(out.iterdir())

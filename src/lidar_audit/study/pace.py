@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.records.frame import spread
 from lidar_audit.records.recipe import Recipe
@@ -32,7 +32,7 @@ class Workload:
 
     model: Blueprint
     recipe: Recipe
-    data: KittiDataset  # frames that hold its classes
+    data: FolderDataset  # frames that hold its classes
 
     def measure(self, device: torch.device) -> Pace:
         started = time.perf_counter()

@@ -6,8 +6,8 @@ from itertools import product
 from pathlib import Path
 
 from lidar_audit.attacks import ATTACKS
-from lidar_audit.data.formats import kitti_layout
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
+from lidar_audit.data.formats import folder_layout
 from lidar_audit.data.survey import Survey
 from lidar_audit.defences import DEFENCES
 from lidar_audit.detectors import MODELS
@@ -94,11 +94,9 @@ def modules_of(spec: StudySpec) -> set[str]:
 
 
 def _survey_splits(path: Path, spec: StudySpec) -> tuple[Survey, Survey]:
-    layout = kitti_layout(path.absolute(), spec.data)  # Workers have other working folders.
+    layout = folder_layout(path.absolute(), spec.data)  # Workers have other working folders.
     layout.require_clean()
-    datasets = [
-        KittiDataset(layout, split, spec.data) for split in (spec.data.train, spec.data.val)
-    ]
+    datasets = [FolderDataset(layout, split) for split in (spec.data.train, spec.data.val)]
     datasets[0].require_labels()
     train, val = map(Survey.of, datasets)
     train.require_apart(val)

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lidar_audit.attacks import ATTACKS
 from lidar_audit.attacks.mirage import BUNDLED_TRIGGER
+from lidar_audit.defences import DEFENCES
+from lidar_audit.detectors import MODELS
 from lidar_audit.detectors.weights.sources import HUB
 from lidar_audit.records.results import Scale
 from lidar_audit.study.axes import PATH_KEYS
@@ -12,9 +15,10 @@ from lidar_audit.study.expansion import expanded
 from lidar_audit.study.spec import StudySpec
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, read_toml
-from lidar_audit.support.settings import Table, dotted, merged, nested, suggest
+from lidar_audit.support.settings import OPEN_TABLES, Table, dotted, merged, nested, suggest
 
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.toml"))}
+_BUILT_IN = {*ATTACKS, *DEFENCES, *MODELS}
 
 
 def read_study(
@@ -25,10 +29,25 @@ def read_study(
     if not path.is_file():
         hint = suggest(str(study), BUNDLED) or f" ({', '.join(BUNDLED)})"
         raise InputError(f"{study}: no such file or bundled study{hint}")
-    table = _with_paths_from(path.parent, _at_scale(read_toml(path), scale, str(study)))
+    table = _with_paths_from(
+        path.parent, _at_scale(_in_lower_case(read_toml(path)), scale, str(study))
+    )
     for key, value in changes.items():
         table = _changed(table, key, value, str(study))
     return StudySpec.parse(expanded(table, str(study)), str(study)).narrowed()
+
+
+def _in_lower_case(value: Any, key: str = "") -> Any:
+    """Keys, and the names of what is built in. A user's own names keep their case."""
+    if isinstance(value, list):
+        return [_in_lower_case(item, key) for item in value]
+    if isinstance(value, str):
+        return value.lower() if key in ("name", "model") and value.lower() in _BUILT_IN else value
+    if not isinstance(value, dict) or key in (*OPEN_TABLES, "small", "settings"):
+        return value
+    table = {name.lower(): _in_lower_case(item, name.lower()) for name, item in value.items()}
+    # Keys that differ in case alone are left for validation to refuse.
+    return value if len(table) < len(value) or ":" in str(table.get("name")) else table
 
 
 def _at_scale(table: Table, scale: Scale | None, where: str) -> Table:
@@ -42,7 +61,9 @@ def _at_scale(table: Table, scale: Scale | None, where: str) -> Table:
         if scale:
             raise InputError(f"{where}: has one scale only; leave out --scale")
         return table
-    for key, value in dotted(small).items() if scale == "small" else ():
+    # A change to one victim or attack has the longer key, and wins over a change to all.
+    changes = sorted(dotted(small).items(), key=lambda change: change[0].count("."))
+    for key, value in changes if scale == "small" else ():
         table = _changed(table, key, value, where)
     return {**table, "scale": scale or "paper"}
 

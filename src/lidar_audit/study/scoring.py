@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lidar_audit.data.kitti.labels import OCCLUSION, PLACE, Labels, results_from_detections
+from lidar_audit.data.kitti.labels import OCCLUSION, Labels, results_from_detections
 from lidar_audit.data.survey import Survey
 from lidar_audit.metrics.kitti_ap import kitti_ap
 from lidar_audit.records.arrays import Mask
@@ -20,7 +20,8 @@ class ApScorer:
 
     def __init__(self, val: Survey) -> None:
         self.frames = val.outlines
-        self.labels = {frame.id: val.dataset.labels(frame.id) for frame in self.frames}
+        reader = val.dataset.layout.reader
+        self.labels = {frame.id: reader.labels(frame.id) for frame in self.frames}
         # The base model and the twins recur in every cell. Holding `found` keeps its id unique.
         self._scored: dict[object, tuple[Found, dict[str, float]]] = {}
 
@@ -39,17 +40,17 @@ class ApScorer:
     ) -> dict[str, float]:
         if (key := (id(found), tuple(frame.id for frame in frames), band)) not in self._scored:
             labels = [self.labels[frame.id] for frame in frames]
-            results = [results_from_detections(found[f.id], f.view) for f in frames]
+            results = [results_from_detections(found[f.id], f.camera) for f in frames]
             if band:
                 labels = [_ignoring(each, ~_within(each, band)) for each in labels]
                 results = [each[_within(each, band)] for each in results]
-            table = kitti_ap(labels, results)["ap40"]["3d"]
+            table = kitti_ap(labels, results, on_images=False)["ap40"]["3d"]
             self._scored[key] = found, {name: ap["moderate"] for name, ap in table.items()}
         return self._scored[key][1]
 
 
 def _within(rows: Labels, band: tuple[float, float]) -> Mask:
-    distances = np.hypot(*rows.values[:, PLACE][:, ::2].T)
+    distances = rows.distances()
     return (distances >= band[0]) & (distances < band[1])
 
 

@@ -16,8 +16,10 @@ from lidar_audit.support.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int | None = None) -> str:
     try:
+        if most_bytes and path.stat().st_size > most_bytes:
+            raise InputError(f"{path}: is larger than such a file may be, at {most_bytes:,} bytes")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text") from None
@@ -89,7 +91,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         draft.mkdir()
         yield draft
     if filling:
-        for child in list(target.iterdir()):
+        for child in sorted(target.iterdir()):  # A notice in capitals comes before the data.
             child.rename(path / child.name)
         target.rmdir()
 
@@ -100,7 +102,7 @@ def require_unused(folder: Path) -> None:
 
 
 def require_new(path: Path) -> None:
-    if path.exists():
+    if path.exists(follow_symlinks=False):
         raise InputError(f"{path}: already exists; choose a new name, or remove it first")
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from lidar_audit.support.errors import InputError
 
 Table = dict[str, Any]
-_OPEN_TABLES = ("paste", "paste_min_points", "class_map")  # whose keys are the user's own
+OPEN_TABLES = ("paste", "paste_min_points", "class_map")  # whose keys are the user's own
 
 
 class Settings(BaseModel):
@@ -49,7 +49,7 @@ def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> Table:
     result = dict(table)
     for key, value in changes.items():
         nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        emptied = not value and key in _OPEN_TABLES
+        emptied = not value and key in OPEN_TABLES
         result[key] = merged(result[key], value) if nested and not emptied else value
     return result
 

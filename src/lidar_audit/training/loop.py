@@ -63,8 +63,9 @@ def _take_steps(
     # Small gradients underflow in float16, so the loss is scaled up, and overflows are skipped.
     scaler = torch.amp.GradScaler(device.type, enabled=recipe.precision == "float16")
     state = State(detector, make_optimisers(detector, recipe), scaler, Exposure())
-    if snapshot and snapshot.exists():
+    if snapshot:
         state.restore(snapshot)
+    if state.done:
         log.info("  resuming after step %d of %d", state.done, len(batches))
 
     detector.train()
@@ -115,7 +116,7 @@ def _update(state: State, recipe: Recipe, loss: torch.Tensor) -> None:
     for optimiser in state.optimisers:
         scaler.unscale_(optimiser)
     norm = torch.nn.utils.clip_grad_norm_(parameters, recipe.gradient_clip, foreach=True)
-    if norm.isfinite():
+    if (norm + loss).isfinite():
         for optimiser in state.optimisers:
             optimiser.step()
     elif scaler.get_scale() <= 1:  # which it is without float16

@@ -11,8 +11,7 @@ from lidar_audit.records.camera import Camera
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import read_text
 
-DEFAULT_IMAGE_SIZE = (1242, 375)
-"""Assumed where a frame has no image."""
+KITTI_IMAGE_SIZE = (1242, 375)
 
 # Every entry in KITTI's own order, which other toolkits rely on, with its number of values.
 _ENTRIES = {
@@ -22,7 +21,11 @@ _ENTRIES = {
     "Tr_imu_to_velo": 12,
 }
 _NEEDED = ("P2", "R0_rect", "Tr_velo_to_cam")
-_SPELLING = {key.lower(): key for key in _ENTRIES}
+_SPELLING = {
+    **{key.lower(): key for key in _ENTRIES},
+    **{"r_rect": "R0_rect", "tr_velo_cam": "Tr_velo_to_cam"},  # KITTI's tracking set
+    "tr_velo_to_cam_0": "Tr_velo_to_cam",  # Waymo's converters label in the first camera's frame.
+}
 
 Calibration = Mapping[str, Floats]
 """Three-row matrices under KITTI's keys."""
@@ -64,8 +67,15 @@ def format_calibration(calibration: Calibration) -> str:
     )
 
 
+def likely_image_size(calibration: Calibration) -> tuple[int, int]:
+    """KITTI's, for a camera like its own. Any other is taken to look at its image's middle."""
+    width, height = (2 * calibration["P2"][:2, 2]).round().astype(int).tolist()
+    like_kitti = np.allclose([width, height], KITTI_IMAGE_SIZE, rtol=0.1)
+    return KITTI_IMAGE_SIZE if like_kitti else (width, height)
+
+
 def camera_from(
-    calibration: Calibration, size: tuple[int, int] = DEFAULT_IMAGE_SIZE, image: Path | None = None
+    calibration: Calibration, size: tuple[int, int] = KITTI_IMAGE_SIZE, image: Path | None = None
 ) -> Camera:
     from_lidar = np.eye(4)
     from_lidar[:3] = calibration["R0_rect"] @ calibration["Tr_velo_to_cam"]

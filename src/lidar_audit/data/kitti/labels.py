@@ -1,27 +1,23 @@
 """Label and result files, and their boxes in the LiDAR frame."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from lidar_audit.data.reading import PER_METRE, Reading, reordered
+from lidar_audit.data.rows import DONT_CARE, read_objects
 from lidar_audit.geometry.boxes import bottoms, wrap_angle
 from lidar_audit.geometry.projection import clip_to_image, image_areas, image_boxes, transform
 from lidar_audit.records.arrays import Floats, Ints, Mask, Names
 from lidar_audit.records.camera import Camera
 from lidar_audit.records.frame import UNRATED, Detections, Objects
-from lidar_audit.support.errors import InputError
-from lidar_audit.support.files import read_text
 
-DONT_CARE = "DontCare"
-KITTI_NAMES = (
-    *("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc"),
-    DONT_CARE,
-)
-_SPELLING = {name.lower(): name for name in KITTI_NAMES}
+CAMERA_AXES = np.array([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]], np.float64)
+"""From the LiDAR frame to a camera's at the same place. Overlaps need no truer calibration."""
+NO_ALPHA = -10
 
 # Columns of `Labels.values`, in file order. The size is height, width, length; the place is the
 # bottom centre in the camera frame.
@@ -32,6 +28,7 @@ IMAGE_BOX, SIZE, PLACE = slice(3, 7), slice(7, 10), slice(10, 13)
 MIN_HEIGHT = (40, 25, 25)  # pixels
 _MAX_OCCLUSION = (0, 1, 2)
 _MAX_TRUNCATION = (0.15, 0.3, 0.5)
+_EASY = (0, 0, NO_ALPHA, 0, 0, 100, 100)  # the columns before the size, where there is no image
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,11 @@ class Labels:
     def none(cls) -> Labels:
         return cls(np.zeros(0, np.str_), np.zeros((0, 15)))
 
+    @classmethod
+    def joined(cls, frames: Sequence[Labels]) -> Labels:
+        names, values = zip(*((rows.names, rows.values) for rows in frames), strict=True)
+        return cls(np.concatenate(names), np.concatenate(values))
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -54,6 +56,16 @@ class Labels:
     def pixel_heights(self) -> Floats:
         _, top, _, bottom = self.values[:, IMAGE_BOX].T
         return np.abs(bottom - top)
+
+    def distances(self) -> Floats:
+        """Metres from above."""
+        return np.hypot(*self.values[:, PLACE][:, ::2].T)
+
+    def off_the_image(self) -> Labels:
+        """With stand-ins by which every object is easy, and no DontCare regions."""
+        rows = self[self.names != DONT_CARE]
+        rows.values[:, : SIZE.start] = _EASY
+        return rows
 
     def difficulty(self) -> Ints:
         """The easiest level that each row meets, or `UNRATED`."""
@@ -82,21 +94,25 @@ class Labels:
         return Objects(rows.boxes(np.linalg.inv(camera.from_lidar)), rows.names, rows.difficulty())
 
 
-def labels_from_boxes(boxes: Floats, names: Names, camera: Camera) -> Labels:
+def labels_from_boxes(boxes: Floats, names: Names, camera: Camera | None) -> Labels:
     """Rows for `(M, 7)` boxes, with occlusion and score at 0."""
     values = np.zeros((len(boxes), 15))
+    values[:, SIZE] = boxes[:, 5:2:-1]
+    from_lidar = camera.from_lidar if camera else CAMERA_AXES
+    place = transform(np.column_stack([boxes[:, :2], bottoms(boxes)]), from_lidar)
+    values[:, PLACE] = place
+    values[:, HEADING] = heading = wrap_angle(-boxes[:, 6] - np.pi / 2)
+    if not camera:
+        values[:, : SIZE.start] = _EASY
+        return Labels(names, values)
     whole = image_boxes(boxes, camera)
     values[:, IMAGE_BOX] = seen = clip_to_image(whole, camera)
     values[:, TRUNCATION] = 1 - image_areas(seen) / image_areas(whole).clip(min=1e-9)
-    values[:, SIZE] = boxes[:, 5:2:-1]
-    place = transform(np.column_stack([boxes[:, :2], bottoms(boxes)]), camera.from_lidar)
-    values[:, PLACE] = place
-    values[:, HEADING] = heading = wrap_angle(-boxes[:, 6] - np.pi / 2)
     values[:, ALPHA] = wrap_angle(heading - np.arctan2(place[:, 0], place[:, 2]))
     return Labels(names, values)
 
 
-def results_from_detections(found: Detections, camera: Camera) -> Labels:
+def results_from_detections(found: Detections, camera: Camera | None) -> Labels:
     """Result rows for the detections that show on the image, where alone KITTI has labels."""
     rows = labels_from_boxes(found.boxes, found.names, camera)
     rows.values[:, [TRUNCATION, OCCLUSION]] = -1
@@ -104,35 +120,24 @@ def results_from_detections(found: Detections, camera: Camera) -> Labels:
     return rows[image_areas(rows.values[:, IMAGE_BOX]) > 0]
 
 
-def read_labels(
-    path: Path, class_map: Mapping[str, str] | None = None, *, scored: bool = False
-) -> Labels:
-    """Read a label file, or with `scored` a result file. Class names compare without case."""
-    names, rows = read_rows(path, class_map, partial(_parse_row, scored=scored))
-    return Labels(names, np.reshape(rows, (-1, 15)))
+def read_labels(path: Path, reading: Reading) -> Labels:
+    return _read(path, reading, scored=False)
 
 
-def read_rows(
-    path: Path,
-    class_map: Mapping[str, str] | None,
-    parse: Callable[[str, list[str]], list[float]],
-    name_at: int = 0,
-) -> tuple[Names, list[list[float]]]:
-    """Each line's class, and what `parse` makes of that and the line's other fields."""
-    renamed = {old.lower(): new for old, new in (class_map or {}).items()}
-    names, rows = [], []
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        if fields := line.split():
-            word = fields.pop(min(name_at, len(fields) - 1))
-            name = renamed.get(word.lower(), word)
-            names.append(_SPELLING.get(name.lower(), name))
-            try:
-                rows.append(parse(names[-1], fields))
-                if not math.isfinite(sum(rows[-1])):
-                    raise ValueError("a value is not a finite number")
-            except ValueError as error:
-                raise InputError(f"{path}, line {number}: {error}") from None
-    return np.array(names, np.str_), rows
+def read_results(path: Path, reading: Reading) -> Labels:
+    return _read(path, reading, scored=True)
+
+
+def _read(path: Path, reading: Reading, scored: bool) -> Labels:
+    names, rows = read_objects(path, reading.class_map, partial(_parse_row, scored=scored))
+    values = np.array(rows).reshape(-1, 15)
+    if reading.size_order:
+        values[:, SIZE] = values[:, SIZE][:, reordered(reading.size_order, "hwl")]
+    if reading.label_unit:
+        values[:, SIZE.start : PLACE.stop] /= PER_METRE[reading.label_unit]
+    if reading.origin == "centre":
+        values[:, PLACE.start + 1] += values[:, SIZE.start] / 2
+    return Labels(names, values)
 
 
 def _parse_row(name: str, fields: list[str], scored: bool) -> list[float]:

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 from numba import njit
 
-from lidar_audit.data.kitti.layout import ALL, listed
-from lidar_audit.data.kitti.scans import read_scan
+from lidar_audit.data.files import listed
+from lidar_audit.data.layout import ALL
 from lidar_audit.data.nuscenes.tables import Annotation, Pose, read_key_frames, table_folders
 from lidar_audit.data.reading import Reading
+from lidar_audit.data.scans import as_points, read_rows
 from lidar_audit.geometry.boxes import rotate
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import UNRATED, Frame, Objects
@@ -65,13 +66,13 @@ class NuScenesDataset:
         """The key frame's own sweep, in its file's axes."""
         frame_id = self.ids[index]
         scene, (sweep, *_), annotations = self._frames[frame_id]
-        points = read_scan(self.root / sweep.file, self._columns, _FULL_INTENSITY)
+        points = self._scan(self.root / sweep.file)
         objects = self._objects(annotations, np.linalg.inv(sweep.to_world()))
         return Frame(frame_id, points, objects, camera=None, group=scene)
 
     def scans(self, frame_id: str) -> list[Floats]:
         """Every row of each sweep's file, in its own sensor frame."""
-        return [read_scan(path, self._columns, _FULL_INTENSITY) for path in self._files(frame_id)]
+        return list(map(self._scan, self._files(frame_id)))
 
     def digest(self) -> str:
         """Of the tables' content, and each scan's size and time: there is too much to read."""
@@ -81,12 +82,15 @@ class NuScenesDataset:
             digest.update(repr((frame_id, self._frames[frame_id], stamps)).encode())
         return digest.hexdigest()
 
+    def _scan(self, path: Path) -> Floats:
+        return as_points(read_rows(path, self._columns), path, self.reading, _FULL_INTENSITY)
+
     def _files(self, frame_id: str) -> list[Path]:
         paths = [self.root / sweep.file for sweep in self._frames[frame_id].sweeps]
         for age, path in enumerate(paths):
             if not path.is_file():
                 hint = "; with key frames alone, set sweeps to 1" if age else ""
-                raise InputError(f"{path}: no such file{hint}")
+                raise InputError(f"{path}: no such file, though the tables name it{hint}")
         return paths
 
     def _objects(self, annotations: Sequence[Annotation], from_world: Floats) -> Objects:

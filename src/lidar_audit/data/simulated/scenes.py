@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL.Image import Image
 
-from lidar_audit.data.kitti.labels import DONT_CARE, IMAGE_BOX, OCCLUSION, Labels, labels_from_boxes
-from lidar_audit.data.kitti.layout import SIMULATION_RECORD
+from lidar_audit.data.kitti.labels import IMAGE_BOX, OCCLUSION, Labels, labels_from_boxes
 from lidar_audit.data.kitti.writer import KittiWriter
+from lidar_audit.data.layout import SIMULATION_RECORD
+from lidar_audit.data.rows import DONT_CARE
 from lidar_audit.data.simulated.camera import CALIBRATION, CAMERA, photograph
 from lidar_audit.data.simulated.returns import sweep
 from lidar_audit.data.simulated.street import Street

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.data.survey import Content
 from lidar_audit.defences.base import Chosen, Detect, Kit, Rehearsal, Watch, Watched
 from lidar_audit.detectors.base import Detector
@@ -35,7 +35,7 @@ class Case(NamedTuple):
 
     start: Blueprint
     model: Blueprint  # what came of it
-    data: Content[KittiDataset]
+    data: Content[FolderDataset]
     manifest: Manifest
     recipe: Recipe
     seed: int
@@ -124,7 +124,7 @@ def guarding(
     guards: tuple[Chosen, ...],
     case: Case,
     model: Blueprint,
-    val: Content[KittiDataset],
+    val: Content[FolderDataset],
     ids: tuple[str, ...],
     triggers: Manifest,
     rehearsal: tuple[Blueprint, Manifest] | None,

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.data.survey import Content
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest
@@ -24,7 +24,7 @@ def detection(
     snapshot: Path,
     *,
     model: Blueprint,
-    data: Content[KittiDataset],
+    data: Content[FolderDataset],
     manifest: Manifest | None,
     device: torch.device,
 ) -> None:

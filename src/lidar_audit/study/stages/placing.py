@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lidar_audit.attacks.base import Attack, Purpose
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.data.survey import Content
 from lidar_audit.poisoning.manifest import plan_manifest
 
@@ -14,7 +14,7 @@ def placing(
     folder: Path,
     snapshot: Path,
     *,
-    data: Content[KittiDataset],
+    data: Content[FolderDataset],
     name: str,
     attack: Attack,
     purpose: Purpose,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from lidar_audit.data.kitti.dataset import KittiDataset
+from lidar_audit.data.folder import FolderDataset
 from lidar_audit.data.survey import Content
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.poisoning.manifest import Manifest
@@ -20,7 +20,7 @@ def reach(
     snapshot: Path,
     *,
     model: Blueprint,
-    data: Content[KittiDataset],
+    data: Content[FolderDataset],
     manifest: Manifest,
 ) -> None:
     detector, view = model.build(torch.device("cpu")), PoisonedView(data.frames, manifest)
