@@ -121,7 +121,7 @@ def test_inspect_names_what_looks_wrong(scenes, own_scenes):
     assert lidar_audit.inspect(scenes).warnings == []
     shutil.rmtree(own_scenes / "training/image_2")
     np.full((5, 4), np.nan, "<f4").tofile(own_scenes / "training/velodyne/000003.bin")
-    label = "Lorry 0 0 0 500 100 600 200 1.5 1.6 4 0 -20 10 0"
+    label = "".join(f"{n} 0 0 0 500 100 600 200 1.5 1.6 4 0 -20 10 0\n" for n in ("Lorry", "Car"))
     (own_scenes / "training/label_2/000001.txt").write_text(label)
     (own_scenes / "training/velodyne/000027.bin").unlink()
     warnings = "\n".join(lidar_audit.inspect(own_scenes).warnings)

@@ -105,7 +105,12 @@ def test_names_stay_text(scenes, tmp_path):
     table = (tmp_path / "run/outcomes.csv").read_text()
     assert ",'=1+<i>" in table and ",=" not in table
     first = min(data.glob("points/*"))
-    np.save(first, np.r_[np.load(first), np.random.default_rng(0).random((500, 4)) + [9, 0, 0, 0]])
+    np.save(
+        first,
+        np.r_[
+            np.load(first), np.random.default_rng(0).uniform([9, 0, 0, 0], [10, 1, 1, 1], (500, 4))
+        ],
+    )
     lidar_audit.scan(data, tmp_path / "scanned")
     for page in ("run/report.html", "scanned/findings.html"):
         text = (tmp_path / page).read_text()

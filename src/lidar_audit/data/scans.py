@@ -128,7 +128,8 @@ def _likely_columns(values: Floats, given: int, whole: bool) -> int:
     # Beams that take turns also repeat at multiples of the width, so those need other evidence.
     negative = given > 3 and (sample[places % given == 3] < 0).any()
     if (own := explained(given)) > 0.25 and whole and not negative:
-        return given
+        parts = (n for n in range(3, given) if given % n == 0 and explained(n) > 0.97 * own)
+        return next(parts, given)
     widths = [n for n in range(3, _MOST_COLUMNS + 1) if len(values) % n == 0]
     shares = {n: explained(n) for n in widths if negative or n % given}
     best = max(shares.values(), default=0)
