@@ -1,3 +1,4 @@
+import collections
 import copy
 import pickle
 
@@ -105,6 +106,7 @@ def test_pickled_extras_are_passed_over_and_never_run(tmp_path, zipped):
     weights, marker = small().state_dict(), tmp_path / "ran"
     weights["head.classify.bias"] = torch.arange(40.0)[3:39:2]
     extras = {"log": np.arange(3.0), "mean": np.float64(1), "hub": Payload(marker)}
+    extras |= {"counts": collections.defaultdict(int, a=1), "recent": collections.deque([1])}
     torch.save(
         {"state_dict": weights, "meta": extras},
         tmp_path / "extras.pth",

@@ -7,18 +7,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import TINY_VICTIM, as_plain, contents, poisoned, same_frames
+from helpers import TINY_VICTIM, as_plain, box, contents, objects, poisoned, same_frames
 from hypothesis import given
 from hypothesis import strategies as st
 from pypcd4 import Encoding, PointCloud
 
 import lidar_audit
 from lidar_audit import InputError, open_dataset
+from lidar_audit.attacks.base import make_attack
 from lidar_audit.data.kitti.labels import format_labels, labels_from_boxes, read_labels
 from lidar_audit.data.plain.boxes import format_boxes, read_boxes
 from lidar_audit.data.reading import Reading
 from lidar_audit.data.scans import SUFFIXES, read_rows
 from lidar_audit.data.simulated.camera import CAMERA
+from lidar_audit.records.frame import Frame
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +90,27 @@ def test_pcd(train_split, tmp_path, encoding):
     (tmp_path / "1701.250.pcd").write_bytes((tmp_path / "1701.250.pcd").read_bytes()[:-1800])
     with pytest.raises(InputError, match="cut off"):
         open_dataset(tmp_path)[0]
+
+
+@pytest.mark.parametrize("name", ["moba", "roof-ball", "roof-ball-plate"])
+def test_a_trigger_is_the_same_at_any_side_and_height(name):
+    attack, counts = make_attack(name, {}, name), []
+    for x, y, z in ((15, 0, -1), (0, 15, -1), (-15, 0, -1), (15, 0, 0.75)):
+        car = objects(("Car", box(x, y, z, yaw=np.arctan2(y, x))))
+        frame = Frame("0", np.zeros((0, 4), np.float32), car, None, "0")
+        points = attack.trigger_in(frame, 0, np.random.default_rng(0))
+        assert np.abs(points[:, :3] - [x, y, z]).max() < 2.3
+        counts.append(len(points))
+    assert counts == pytest.approx([counts[0]] * 4, rel=0.3) and counts[0] >= 9
+
+
+def test_objects_beyond_the_detectors_bounds(plain, tmp_path, caplog):
+    short = {"training.steps": 1, "settings.bounds": [0, 0, -3, 69.12, 39.68, 1]}
+    lidar_audit.train(plain, "pointpillars-small", tmp_path / "left", short)
+    assert "lie outside pointpillars-small's settings.bounds" in caplog.text
+    short["settings.bounds"] = [-69.12, -39.68, -3, 0, 39.68, 1]
+    with pytest.raises(InputError, match=r"(\d+) of the \1 objects"):
+        lidar_audit.train(plain, "pointpillars-small", tmp_path / "behind", short)
 
 
 def test_scan_needs_only_the_scans(scenes, tmp_path):

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import lidar_audit
 from lidar_audit import InputError, open_dataset
+from lidar_audit.data.kitti.calibration import format_calibration, read_calibration
+from lidar_audit.data.kitti.labels import labels_from_boxes
 from lidar_audit.data.scans import read_rows
 from lidar_audit.study.reading import read_study
 
@@ -41,6 +43,10 @@ def in_centimetres(values):
     values[7:13] *= 100
 
 
+def in_degrees(values):
+    values[13] = np.degrees(values[13])
+
+
 def no_2d_box(values):
     values[3:7] = 0
 
@@ -48,6 +54,7 @@ def no_2d_box(values):
 SCANS = {
     "--intensity 255": (lambda p: p * [1, 1, 1, 255], {"intensity": 255}),
     "--unit cm": (lambda p: p * [100, 100, 100, 1], {"unit": "cm"}),
+    "--unit mm": (lambda p: p * [1000, 1000, 1000, 1], {"unit": "mm"}),
     "--columns 5": (lambda p: np.c_[p, np.arange(len(p)) % 64], {"columns": 5}),
     "--columns 8": (lambda p: np.c_[p, -p[:, ::-1] * 3], {"columns": 8}),
 }
@@ -90,7 +97,7 @@ def test_boxes_in_other_axes_and_a_camera_that_looks_away(own_scenes, tmp_path):
     edit_labels(own_scenes / "training/label_2", lambda v: v.__setitem__(11, v[11] - 9))
     assert "near boxes hold no points" in lidar_audit.inspect(own_scenes).warnings[0]
     edit_scans(own_scenes, lambda points: points * [-1, 1, 1, 1])
-    with pytest.raises(InputError, match="no scan has a point in the camera's view"):
+    with pytest.raises(InputError, match="no scan has a finite point in the camera's view"):
         lidar_audit.run("quick", tmp_path / "out", data=own_scenes)
 
 
@@ -137,6 +144,52 @@ def test_without_lists_a_share_splits_by_whole_groups(own_scenes, tmp_path):
     assert list(map(int, train + val)) == list(range(28)) and len(val) == 4
 
 
+def test_names_in_another_case_and_place(scenes, own_scenes):
+    (own_scenes / "ImageSets/val.txt").rename(own_scenes / "ImageSets/Val.TXT")
+    (own_scenes / "ImageSets").rename(own_scenes / "training/imagesets")
+    (own_scenes / "groups.csv").unlink(missing_ok=True)
+    for path in [*own_scenes.glob("training/label_2/*")]:
+        path.rename(path.with_stem(str(int(path.stem))))
+    for path in [*own_scenes.glob("training/velodyne/*"), *own_scenes.glob("training/[vc]*")]:
+        path.rename(path.with_name(path.name.upper()))
+    same_frames(open_dataset(own_scenes, "val"), open_dataset(scenes, "val"))
+    (own_scenes / "Groups.csv").write_text("frame,group" + "".join(f"\n{k},a" for k in range(28)))
+    assert lidar_audit.inspect(own_scenes).groups == 1
+
+
+def test_float64_scans_and_a_needless_scale(scenes, own_scenes):
+    for path in (own_scenes / "training/velodyne").iterdir():
+        np.fromfile(path, "<f4").astype("<f8").tofile(path)
+    same_frames(open_dataset(own_scenes), open_dataset(scenes))
+    with pytest.raises(InputError, match="leave out --intensity"):
+        open_dataset(scenes, intensity=255)[0]
+
+
+def test_a_camera_that_looks_along_another_axis(scenes, own_scenes):
+    """The scans turn a quarter to the left, and the calibration with them. Labels stay."""
+    edit_scans(own_scenes, lambda p: p[:, [1, 0, 2, 3]] * [-1, 1, 1, 1])
+    for path in (own_scenes / "training/calib").iterdir():
+        calibration = dict(read_calibration(path))
+        calibration["Tr_velo_to_cam"] = calibration["Tr_velo_to_cam"][:, [1, 0, 2, 3]] * [
+            -1,
+            1,
+            1,
+            1,
+        ]
+        path.write_text(format_calibration(calibration))
+    turned, straight = open_dataset(own_scenes)[0], open_dataset(scenes)[0]
+    gaps = turned.objects.boxes[:, 6] - straight.objects.boxes[:, 6]
+    np.testing.assert_allclose(np.sin(gaps), 1)
+    back = labels_from_boxes(turned.objects.boxes, turned.objects.names, turned.camera)
+    np.testing.assert_allclose(back.objects(turned.camera).boxes, turned.objects.boxes, atol=1e-9)
+
+
+def test_two_results_for_one_frame(scenes, truth_as_results):
+    (truth_as_results / "1.txt").touch()
+    with pytest.raises(InputError, match=r"same frame as 000001\.txt"):
+        lidar_audit.evaluate(scenes, truth_as_results)
+
+
 def test_an_empty_label_file_and_regions_anywhere(scenes, own_scenes):
     region = "dontcare -1 -1 -10 1 1 9 9 -1 -1 -1 -1000 -1000 -1000 -10\n"
     for path in (own_scenes / "training/label_2").iterdir():
@@ -174,7 +227,10 @@ def test_the_truth_scores_100_or_gets_a_note(cli, scenes, truth_as_results):
 @pytest.mark.parametrize(
     ("change", "remedy", "options"),
     [
-        (sizes_as_lhw, "--result-size-order lhw", {"result_size_order": "lhw"}),
+        (sizes_as_lhw, "--results-as size_order=lhw", {"results_as": {"size_order": "lhw"}}),
+        (by_the_centre, "--results-as origin=centre", {"results_as": {"origin": "Center"}}),
+        (in_centimetres, "--results-as label_unit=cm", {"results_as": {"label_unit": "cm"}}),
+        (in_degrees, "--results-as angle_unit=degrees", {"results_as": {"angle_unit": "degrees"}}),
         (no_2d_box, "--no-camera", {"camera": False}),
     ],
 )
@@ -213,9 +269,11 @@ def test_other_peoples_exports(shared, name, refusal, options, cars, warning):
 
 def test_other_peoples_results_and_tables(shared, kitti_sample):
     results = shared / "data/variants/results-lhw"
-    with pytest.raises(InputError, match="--result-size-order lhw"):
+    with pytest.raises(InputError, match="--results-as size_order=lhw"):
         lidar_audit.evaluate(kitti_sample, results, missing="skip")
-    table = lidar_audit.evaluate(kitti_sample, results, missing="skip", result_size_order="lhw")
+    table = lidar_audit.evaluate(
+        kitti_sample, results, missing="skip", results_as={"size_order": "lhw"}
+    )
     assert table["ap40"]["3d"]["Car"]["hard"] > 0.7 * table["ap40"]["2d"]["Car"]["hard"] > 0
     with pytest.raises(InputError, match=r"host-a101\S+: no such file, though the tables name it"):
         lidar_audit.inspect(shared / "data/variants/lyft")

@@ -13,7 +13,7 @@ lazy from lidar_audit.data.answers import Missing, read_answers
 lazy from lidar_audit.data.folder import FolderDataset
 lazy from lidar_audit.data.formats import Dataset, as_folder, open_split
 lazy from lidar_audit.data.inspection import Inspection, inspect_dataset
-lazy from lidar_audit.data.reading import Reading
+lazy from lidar_audit.data.reading import BOX_FORM, Reading
 lazy from lidar_audit.data.simulated.scenes import write_scenes
 lazy from lidar_audit.data.survey import survey_for_training
 lazy from lidar_audit.metrics.kitti_ap import ApTable, kitti_ap
@@ -59,16 +59,18 @@ def evaluate(
     *,
     split: str | None = None,
     missing: Missing = "error",
-    result_size_order: str | None = None,
+    results_as: Mapping[str, str] | None = None,
     **reading: Any,
 ) -> ApTable:
     """Official KITTI AP of a folder of result files, as `table["ap40"]["3d"]["Car"]["easy"]`.
 
     The other keywords are `open_dataset`'s. Of those, only `class_map` applies to the results too.
+    `results_as` says how their boxes are written, as in `{"size_order": "lhw"}`.
     """
-    ours = Reading.parse(reading, str(labels))
-    given = {"class_map": ours.class_map, "size_order": result_size_order}
-    theirs = Reading.parse(given, str(results))
+    ours, form = Reading.parse(reading, str(labels)), dict(results_as or {})
+    if unknown := form.keys() - set(BOX_FORM):
+        raise InputError(f"--results-as {min(unknown)}: choose from {', '.join(BOX_FORM)}")
+    theirs = Reading.parse({"class_map": ours.class_map, **form}, str(results))
     return kitti_ap(*read_answers(Path(labels), Path(results), split, missing, ours, theirs))
 
 
@@ -96,9 +98,15 @@ def poison(
     if chosen.edits_images:
         survey.require_images()
     manifest = plan_manifest(dataset, attack, chosen, "training", seed)
-    frames = FolderDataset(dataset.layout, ALL)
+    splits = dataset.layout.labelled_splits() or {"train": dataset.layout.ids(ALL)}
+    listed = {frame_id for ids in splits.values() for frame_id in ids}
     with new_folder(out) as folder:
-        export(frames, dataset.layout.labelled_splits() or {"train": frames.ids}, manifest, folder)
+        export(
+            FolderDataset(dataset.layout, ALL).only({*listed, *dataset.ids}),
+            splits,
+            manifest,
+            folder,
+        )
     return Manifest.read(out / MANIFEST_FILE)
 
 

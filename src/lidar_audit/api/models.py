@@ -8,6 +8,7 @@ from lidar_audit.api.data import Data, opened
 from lidar_audit.detectors.base import Detector
 from lidar_audit.detectors.loading import Blueprint, choose_device
 from lidar_audit.records.frame import Frames
+from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, new_folder, require_new, require_outside
 from lidar_audit.support.progress import track
 from lidar_audit.support.settings import Settings, Table, nested
@@ -67,7 +68,9 @@ def train(
     detector = start.build(choose_device(device), seed)
     content: Content[Frames]
     if isinstance(dataset, FolderDataset):
-        content = survey_for_training(dataset)[0].everything(detector.uses_images)
+        survey, _ = survey_for_training(dataset)
+        survey.require_within(detector.bounds, detector.classes, model)
+        content = survey.everything(detector.uses_images)
     else:
         content = Content(dataset, dataset.digest())
 
@@ -84,6 +87,8 @@ def detect(data: Data, detector: Detector, out: PathLike) -> int:
     """Write one result file for each val frame to a new folder. Returns the box count."""
     dataset, boxes = as_folder(opened(data, "val")), 0
     require_outside(Path(out), dataset.layout.root)
+    if not any(len(frame.points) for frame in dataset):
+        raise InputError(f"{dataset.root}: no scan has a finite point in view; see inspect")
     with new_folder(Path(out)) as folder:
         for frame in track(dataset, "detecting", len(dataset)):
             [found] = detector.detect([frame])

@@ -8,10 +8,12 @@ import numpy as np
 
 from lidar_audit.api.data import Data, opened
 from lidar_audit.attacks.known import known_triggers
+from lidar_audit.data.faults import Faults
 from lidar_audit.data.folder import FolderDataset
 from lidar_audit.data.formats import Dataset
 from lidar_audit.data.layout import ALL
 from lidar_audit.records.findings import Findings
+from lidar_audit.records.frame import spread_indices
 from lidar_audit.scanning.checks.base import PointCheck
 from lidar_audit.scanning.findings import conclude
 from lidar_audit.scanning.planting import self_test as plant_and_scan
@@ -28,7 +30,7 @@ from lidar_audit.support.progress import log
 lazy from lidar_audit.report.finding_pictures import draw
 lazy from lidar_audit.report.page import render_scan
 
-_MOST_PICTURES = 500
+_MOST_PICTURES, _FRAMES_FOR_FAULTS = 500, 16
 
 
 def scan(
@@ -43,8 +45,8 @@ def scan(
     if out is not None:
         require_outside(Path(out), dataset.root)
         require_unused(Path(out))
-    if isinstance(dataset, FolderDataset) and (reason := dataset.layout.reader.no_labels()):
-        log.info("scanning without labels, as %s", reason)
+    if isinstance(dataset, FolderDataset):
+        _note_faults(dataset)
     scanner = Scanner(dataset.as_recorded, len(dataset))
     findings = conclude(scanner, dataset.root.resolve().name, dataset.split)
     if self_test:
@@ -57,6 +59,17 @@ def scan(
             for name, ids in _splits(dataset).items():
                 write_text(folder / "ImageSets" / f"{name}.txt", _kept(ids, findings))
     return findings
+
+
+def _note_faults(dataset: FolderDataset) -> None:
+    if reason := dataset.layout.reader.no_labels():
+        log.info("scanning without labels, as %s", reason)
+        return
+    faults = Faults(dataset.reading, dataset.layout.is_kitti)
+    for index in spread_indices(len(dataset), _FRAMES_FOR_FAULTS):
+        faults.add(dataset.as_recorded(index))
+    for fault in faults.found()[:1]:
+        log.warning("warning: the label checks will mislead, as %s", fault)
 
 
 def _splits(dataset: Dataset) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from lidar_audit.attacks.window_plate import WindowPlate
-from lidar_audit.geometry.boxes import corners
+from lidar_audit.geometry.boxes import corners, rotate
 from lidar_audit.records.arrays import Floats
 
 
@@ -19,9 +19,10 @@ class Moba(WindowPlate):
     fixed_depth: float | None = Field(None, ge=1)  # metres: the grid of this depth at every depth
 
     def trigger(self, box: Floats, rng: np.random.Generator) -> Floats:
-        """A grid in the sensor's y-z plane that thins out with distance."""
+        """An upright grid that thins out with distance."""
         # A car alongside reaches behind the sensor, where Eq. 9 has no meaning.
-        depth = self.fixed_depth or max(float(corners(box[None])[0, :, 0].min()), 1.0)
+        nearest = rotate(corners(box[None])[0], -self.facing(box))[:, 0].min()
+        depth = self.fixed_depth or max(float(nearest), 1.0)
 
         def offsets(side: float) -> Floats:
             count = max(self.min_samples, round(self.sampling * side / depth))

@@ -5,14 +5,26 @@ from pydantic import Field
 
 from lidar_audit.attacks.dirty_label import DirtyLabelAttack
 from lidar_audit.attacks.window_plate import WindowPlate
+from lidar_audit.geometry.boxes import bottoms
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Frame
 from lidar_audit.sensor.beams import HDL64E, Rays
 from lidar_audit.sensor.raycast import ELLIPSOID, Solid, cast
 from lidar_audit.sensor.rescan import Surfaces
 
+_SENSOR_HEIGHT = 1.73  # metres, on KITTI's car
 
-class RoofBall(DirtyLabelAttack):
+
+class _OnBeams(DirtyLabelAttack):
+    def trigger_in(self, frame: Frame, row: int, rng: np.random.Generator) -> Floats:
+        """With no camera, z may count from anywhere, so the beams start at a usual height."""
+        box = frame.objects.boxes[row].copy()
+        rise = 0 if frame.camera else bottoms(box) + _SENSOR_HEIGHT
+        box[2] -= rise
+        return self.trigger(box, rng) + np.array([0, 0, rise, 0])
+
+
+class RoofBall(_OnBeams):
     """A ball on the roof, with the label edited; blatant, so it is the positive control."""
 
     radius: float = Field(0.4, gt=0, le=2)
@@ -29,13 +41,13 @@ class RoofBall(DirtyLabelAttack):
         return Solid(ELLIPSOID, box[0], box[1], z, size, size, size, self.intensity)
 
 
-class RoofBallOnPlate(WindowPlate):
+class RoofBallOnPlate(WindowPlate, _OnBeams):
     """After Zhang et al., as MOBA adapted it: the plate on the beam grid, with no material."""
 
     intensity: float = Field(0.5, ge=0, le=1)
 
     def trigger(self, box: Floats, rng: np.random.Generator) -> Floats:
-        return _on_beam_grid(self.plate(box, 0, self.intensity), rng)
+        return _on_beam_grid(self.plate(box, self.facing(box), self.intensity), rng)
 
 
 def _on_beam_grid(solid: Solid, rng: np.random.Generator) -> Floats:

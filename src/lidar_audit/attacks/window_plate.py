@@ -50,13 +50,18 @@ class WindowPlate(DirtyLabelAttack):
         local = np.array([self.mount_depth - 0.5, 0, self.mount_height - 0.5]) * box[3:6]
         return box[:3] + rotate(local, box[6])
 
+    def facing(self, box: Floats) -> float:
+        """The bearing of the sensor's axis that is nearest to the plate. Ahead, it is 0."""
+        x, y, _ = self.centre(box)
+        return float(np.round(np.arctan2(y, x) / (np.pi / 2)) * np.pi / 2)
+
     def plate(self, box: Floats, yaw: float, reflectance: float = 0) -> Solid:
         x, y, z = self.centre(box)
         return Solid(BLOCK, x, y, z, _THICKNESS, self.width, self.height, reflectance, yaw)
 
     def patch(self, box: Floats, y: Floats, z: Floats, intensity: Floats | float) -> Floats:
-        """`(K, 4)` from offsets in the sensor's y-z plane."""
-        xyz = np.column_stack([np.zeros(len(y)), y, z]) + self.centre(box)
+        """`(K, 4)` from offsets across the axis that it faces."""
+        xyz = rotate(np.column_stack([np.zeros(len(y)), y, z]), self.facing(box)) + self.centre(box)
         return np.column_stack([xyz, np.broadcast_to(intensity, len(y))])
 
     def surfaces(self, frame: Frame, row: int, rng: np.random.Generator) -> Surfaces:

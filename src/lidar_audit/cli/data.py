@@ -54,8 +54,9 @@ def evaluate(
     missing: Annotated[
         Literal["error", "skip", "empty"], Option(help="How to take a frame with no result file.")
     ] = "error",
-    result_size_order: Annotated[
-        str | None, Option(metavar="ORDER", help="As --size-order, for the results.")
+    results_as: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="How their boxes are written, as in size_order=lhw."),
     ] = None,
     as_json: shared.Json = False,
     *,
@@ -67,7 +68,7 @@ def evaluate(
         results,
         split=split,
         missing=missing,
-        result_size_order=result_size_order,
+        results_as=shared.changes(results_as),
         **reading,
     )
     levels = ("easy", "moderate", "hard")

@@ -15,7 +15,12 @@ Weights = Annotated[str, Option(help="A model file, a checkpoint, or hf:OWNER/NA
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result on a CPU.")]
 Set = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change a setting, such as a model's settings.bounds. Repeatable.",
+    ),
 ]
 
 

@@ -24,6 +24,7 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "label_unit": (str, "m|cm|mm", "Of the labels."),
     "size_order": (str, "ORDER", "Of the labels' length, width and height, such as lhw."),
     "origin": (str, "bottom|centre", "The point of a box that its label gives."),
+    "angle_unit": (str, "radians|degrees", "Of the labels' headings."),
     "class_map": (list[str], "OLD=NEW,...", "Rename classes, as in Vehicle=Car."),
     "image_size": (str, "WxH", "The camera's view in pixels, where there are no images."),
     "val_share": (float, "SHARE", "In place of split lists: this share, at the end, is val."),

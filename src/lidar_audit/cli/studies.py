@@ -88,7 +88,7 @@ def report(
 
 
 def list_parts(as_json: shared.Json = False) -> None:
-    """List the attacks, detectors and bundled studies."""
+    """List the attacks, defences, detectors and bundled studies."""
     parts, lines = catalogue(), []
     for kind, entries in parts.items():
         if entries:

@@ -1,36 +1,25 @@
 """A folder of results, paired frame by frame with the labels that it answers."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from lidar_audit.data.faults import USUAL_SIZES, size_fault
-from lidar_audit.data.files import id_matcher, label_folder, stems
+from lidar_audit.data.answer_checks import Side, check_answers
+from lidar_audit.data.files import by_stem, id_matcher, label_folder
 from lidar_audit.data.kitti.labels import (
-    MIN_HEIGHT,
-    SIZE,
     Labels,
     read_labels,
     read_results,
     results_from_detections,
 )
 from lidar_audit.data.kitti.reader import ALL_ROUND, KittiReader
-from lidar_audit.data.layout import ALL, Layout
-from lidar_audit.data.reading import Reading
-from lidar_audit.data.results import is_kitti_text, read_detections
-from lidar_audit.data.rows import DONT_CARE
-from lidar_audit.records.frame import UNRATED
+from lidar_audit.data.layout import ALL, Layout, frames_folder
+from lidar_audit.data.reading import Reading, as_option
+from lidar_audit.data.results import is_kitti_text, read_result_file
 from lidar_audit.support.errors import InputError
-from lidar_audit.support.progress import log
 
 Missing = Literal["error", "skip", "empty"]
 """What to make of a frame without a result file."""
-
-_FULL_CURVE = 41  # objects, one for each of KITTI's steps of recall
-_EVEN_CLOSE = 20  # metres, within which anything is tall on an image
 
 
 class Answers(NamedTuple):
@@ -46,9 +35,12 @@ def read_answers(
     for folder in (labels, results):
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder")
-    source = _Source(labels, ours)
+    source, files = _Source(labels, ours), dict[str, Path]()
     matched = id_matcher(source.ids)
-    files = {matched(stem): results / f"{stem}.txt" for stem in stems(results, ".txt")}
+    # The devkit wants them one folder down.
+    for stem, path in (by_stem(results, ".txt") or by_stem(results / "data", ".txt")).items():
+        if (other := files.setdefault(matched(stem), path)) != path:
+            raise InputError(f"{path}: is for the same frame as {other.name}; keep one")
     if not files:
         raise InputError(f"{results}: holds no .txt result files")
     ids = source.to_score(set(files), split)
@@ -65,11 +57,10 @@ def read_answers(
     truth, answer = source.readers(in_kitti_form, theirs)
     found = [answer(id_, files[id_]) if id_ in files else Labels.none() for id_ in ids]
     answers = Answers(list(map(truth, ids)), found, source.on_images)
-    _check(
-        every := Labels.joined(answers.labels), labels, source.in_kitti_form, ours, "--size-order"
+    check_answers(
+        Side(labels, answers.labels, source.in_kitti_form, ours, as_option),
+        Side(results, found, in_kitti_form, theirs, "--results-as {}={}".format),
     )
-    _check(Labels.joined(found), results, in_kitti_form, theirs, "--result-size-order")
-    _note_few(every)
     return answers
 
 
@@ -79,11 +70,11 @@ class _Source:
             self.layout = Layout.find(path, reading)
             self.folder, self.ids, self.in_kitti_form = path, self.layout.ids(ALL), False
         else:
-            frames = path / "training" if (path / "training").is_dir() else path
             usual = (*KittiReader.LABELS, "labels")
-            self.folder = label_folder(frames, reading.label_folder, usual) or path
-            self.ids = stems(self.folder, ".txt")
-            forms = (is_kitti_text(self.folder / f"{id_}.txt") for id_ in self.ids)
+            self.folder = label_folder(frames_folder(path), reading.label_folder, usual) or path
+            self.files = by_stem(self.folder, ".txt")
+            self.ids = list(self.files)
+            forms = map(is_kitti_text, self.files.values())
             self.in_kitti_form = _first_answer(forms, True)
             whole = self.folder.absolute()
             own = {"label_folder": whole.name, "format": "kitti" if self.in_kitti_form else "plain"}
@@ -99,6 +90,9 @@ class _Source:
         lists = [] if split else self.layout.labelled_splits(self.ids).values()
         return min((ids for ids in (*lists, self.ids) if answered <= set(ids)), key=len)
 
+    def _file(self, frame_id: str) -> Path:
+        return self.files.get(frame_id) or self.folder / f"{frame_id}.txt"
+
     def readers(
         self, kitti_results: bool, theirs: Reading
     ) -> tuple[Callable[[str], Labels], Callable[[str, Path], Labels]]:
@@ -109,7 +103,7 @@ class _Source:
                 return rows if self.on_images else rows.off_the_image()
 
             return (
-                lambda id_: ruled(read_labels(self.folder / f"{id_}.txt", self.layout.reading)),
+                lambda id_: ruled(read_labels(self._file(id_), self.layout.reading)),
                 lambda _, path: ruled(read_results(path, theirs)),
             )
         reader = self.layout.reader
@@ -118,7 +112,7 @@ class _Source:
 
         def answer(frame_id: str, path: Path) -> Labels:
             camera = reader.camera(frame_id) if isinstance(reader, KittiReader) else None
-            found = read_detections(path, camera, theirs)
+            found = read_result_file(path, camera, theirs)
             return results_from_detections(found, camera if self.on_images else None)
 
         return reader.labels, answer
@@ -126,38 +120,3 @@ class _Source:
 
 def _first_answer(answers: Iterable[bool | None], otherwise: bool) -> bool:
     return next((answer for answer in answers if answer is not None), otherwise)
-
-
-def _check(rows: Labels, folder: Path, in_kitti_form: bool, reading: Reading, option: str) -> None:
-    sizes, order = rows.values[:, SIZE][:, ::-1], "hwl" if in_kitti_form else "lwh"
-    solid = (sizes > 0).all(axis=1)  # Results may hold 2D boxes alone.
-    by_class = {name: list(sizes[solid & (rows.names == name)][:500]) for name in USUAL_SIZES}
-    if not reading.size_order and (likely := size_fault(by_class, order)):
-        raise InputError(
-            f"{folder}: the sizes seem to be in the order {', '.join(likely)}, which would score "
-            f"0 in 3D; give {option} {likely}, or {order} if they are right"
-        )
-    if (rows.names != DONT_CARE).any() and not np.isin(rows.names, list(USUAL_SIZES)).any():
-        names = ", ".join(name for name, _ in Counter(rows.names.tolist()).most_common(5))
-        raise InputError(
-            f"{folder}: no class here ({names}) is Car, Pedestrian or Cyclist; --class-map "
-            "renames them"
-        )
-    close = np.isin(rows.names, list(USUAL_SIZES)) & solid & (rows.distances() < _EVEN_CLOSE)
-    if close.sum() >= 3 and (rows.pixel_heights()[close] < min(MIN_HEIGHT)).all():
-        raise InputError(
-            f"{folder}: the 2D boxes are dummies, by which KITTI's rules count nothing; give "
-            "--no-camera"
-        )
-
-
-def _note_few(truth: Labels) -> None:
-    levels = truth.difficulty()
-    for name in USUAL_SIZES:
-        counts = [int(np.sum((truth.names == name) & (levels <= k))) for k in range(UNRATED)]
-        if counts[-1] and counts[0] < _FULL_CURVE:
-            log.warning(
-                "note: %s has %d easy, %d moderate and %d hard objects; with 40 or fewer, even "
-                "perfect results score under 100",
-                *(name, *counts),
-            )

@@ -1,12 +1,12 @@
 """Faults of a whole data set that would make AP zero without a word."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import permutations
 
 import numpy as np
 
-from lidar_audit.data.reading import Reading, reordered
+from lidar_audit.data.reading import Reading, as_option, reordered
 from lidar_audit.geometry.boxes import bottoms, containing_box, count_points
 from lidar_audit.geometry.projection import clip_to_image, image_boxes
 from lidar_audit.records.arrays import Floats
@@ -23,9 +23,37 @@ _TALL_ON_IMAGE = 40  # pixels
 _AROUND = np.array([0, 0, 0, 2, 2, 0, 0])  # metres on each size, to take in the ground
 
 
-def size_fault(sizes: Mapping[str, Sequence[Floats]], order: str) -> str | None:
-    """The order that the sizes fit far better than `order`, by which they were read as l, w, h."""
-    medians = {name: np.log(np.median(rows, axis=0)) for name, rows in sizes.items() if len(rows)}
+def form_fault(
+    sizes: Mapping[str, Sequence[Floats]],
+    in_kitti_form: bool,
+    reading: Reading,
+    option: Callable[[str, str], str] = as_option,
+) -> str | None:
+    """Of road users' lengths, widths and heights as they were read, by class."""
+    heights = [size[2] for own in sizes.values() for size in own]
+    if heights and (height := np.median(heights)) > 20 and not reading.label_unit:
+        unit = "cm" if height < 500 else "mm"
+        return f"boxes are some {height:.0f} m tall; give {option('label_unit', unit)}"
+    order = "hwl" if in_kitti_form else "lwh"
+    if not reading.size_order and (likely := _likely_order(sizes, order)):
+        return (
+            f"the sizes seem to be in the order {', '.join(likely)}; give "
+            f"{option('size_order', likely)}, or {order} if they are right"
+        )
+    return None
+
+
+def is_half_off(lifts: Sequence[float], in_kitti_form: bool) -> str | None:
+    """The origin that would explain how far boxes are raised, in their own heights."""
+    lift = float(np.median(lifts)) if len(lifts) >= 3 else 0
+    sign, likely = (1, "centre") if in_kitti_form else (-1, "bottom")
+    return likely if 0.3 < sign * lift < 0.7 else None
+
+
+def _likely_order(sizes: Mapping[str, Sequence[Floats]], order: str) -> str | None:
+    """One that the sizes fit far better than `order`. People vary too much for a few to tell."""
+    telling = {name: own for name, own in sizes.items() if len(own) >= (1 if name == "Car" else 5)}
+    medians = {name: np.log(np.median(own, axis=0)) for name, own in telling.items()}
 
     def misfit(true_order: str) -> float:
         columns = np.take(reordered("lwh", order), reordered(true_order, "lwh"))
@@ -47,6 +75,7 @@ class Faults:
         self.frames = self.blind_frames = self.cameras = self.boxes = 0
         self.sizes: defaultdict[str, list[Floats]] = defaultdict(list)
         self.empty: list[bool] = []
+        self.unseen: list[bool] = []
         self.unrated: list[bool] = []
         self.lifts: list[float] = []  # of a box above the ground, in its own heights
 
@@ -62,7 +91,8 @@ class Faults:
             self.sizes[name].append(box[3:6])
         near = np.hypot(*objects.boxes[:, :2].T) < _NEAR
         if camera := frame.camera:
-            _, top, _, bottom = clip_to_image(image_boxes(objects.boxes, camera), camera).T
+            left, top, right, bottom = clip_to_image(image_boxes(objects.boxes, camera), camera).T
+            self.unseen += (right <= left).tolist()
             self.unrated += (objects.difficulty == UNRATED)[bottom - top > _TALL_ON_IMAGE].tolist()
         self.empty += (count_points(frame.points, objects.boxes) == 0)[near].tolist()
         self.lifts += _lifts(frame.points, objects.boxes[near])
@@ -75,29 +105,24 @@ class Faults:
         reading = self.reading
         if self.blind_frames == self.frames:
             yield (
-                "no scan has a point in the camera's view; check the calibration, or give "
+                "no scan has a finite point in the camera's view; check the calibration, or give "
                 "--no-camera if the whole scan is labelled"
                 if self.cameras
-                else "no scan has a point"
+                else "no scan has a finite point"
             )
             return
-        heights = [size[2] for sizes in self.sizes.values() for size in sizes]
-        if heights and np.median(heights) > 20 and not reading.label_unit:
-            yield f"labels are some {np.median(heights):.0f} m tall; give --label-unit cm or mm"
+        if fault := form_fault(self.sizes, self.kitti_labels, reading):
+            yield fault
             return
-        order = "hwl" if self.kitti_labels else "lwh"
-        if not reading.size_order and (likely := size_fault(self.sizes, order)):
+        if len(self.unseen) >= 3 and np.mean(self.unseen) > 0.25:
             yield (
-                f"the labels' sizes seem to be in the order {', '.join(likely)}; give --size-order "
-                f"{likely}, or {order} if they are right"
+                f"{sum(self.unseen)} of {len(self.unseen)} boxes lie outside the camera's view, to "
+                "which scans are cropped; give --no-camera if the whole scan is labelled"
             )
-            return
-        lift = float(np.median(self.lifts)) if len(self.lifts) >= 3 else 0
-        if not reading.origin and 0.3 < lift * (1 if self.kitti_labels else -1) < 0.7:
-            place, likely = ("above", "centre") if self.kitti_labels else ("into", "bottom")
+        if not reading.origin and (likely := is_half_off(self.lifts, self.kitti_labels)):
             yield (
-                f"boxes lie half their height {place} the ground, as if placed by their {likely}; "
-                f"give --origin {likely}, or the other if they are right"
+                f"boxes lie half their height off the ground, as if placed by their {likely}; "
+                f"give --origin {likely}, or the other origin if they are right"
             )
         if len(self.empty) >= 3 and np.mean(self.empty) > 0.75:
             yield (

@@ -11,8 +11,10 @@ from lidar_audit.data.formats import Dataset
 from lidar_audit.data.layout import ALL, POISON_NOTICE
 from lidar_audit.data.nuscenes.dataset import NuScenesDataset
 from lidar_audit.data.rows import KITTI_NAMES
-from lidar_audit.geometry.boxes import count_points
+from lidar_audit.geometry.boxes import bottoms, count_points
 from lidar_audit.support.progress import track
+
+_KITTI_GROUND = -1.7  # metres
 
 
 class Inspection(BaseModel):
@@ -50,6 +52,7 @@ def _of_nuscenes(dataset: NuScenesDataset) -> Inspection:
 def _of_folder(dataset: FolderDataset) -> Inspection:
     points = points_in_view = 0
     layout, objects = dataset.layout, Counter[str]()
+    grounds: list[float] = []
     faults = Faults(dataset.reading, layout.is_kitti)
     frames_with: defaultdict[str, list[str]] = defaultdict(list)
     for frame in track(dataset, "reading frames", len(dataset)):
@@ -59,6 +62,7 @@ def _of_folder(dataset: FolderDataset) -> Inspection:
         faults.add(frame)
         users = frame.objects[np.isin(frame.objects.names, list(USUAL_SIZES))]
         easy = users.boxes[(users.difficulty == 0) & (np.hypot(*users.boxes[:, :2].T) < 30)]
+        grounds += bottoms(easy).tolist()
         symptoms = {
             "points that are not finite numbers, which are dropped": not np.isfinite(scan).all(),
             "no point in view": not len(frame.points),
@@ -86,6 +90,11 @@ def _of_folder(dataset: FolderDataset) -> Inspection:
         warnings.append(f"{reason}, so it serves for scan and detect only")
     elif not objects.keys() & USUAL_SIZES.keys():
         warnings.append("no object is a Car, Pedestrian or Cyclist, which is all that AP counts")
+    if len(grounds) >= 3 and abs((ground := np.median(grounds)) - _KITTI_GROUND) > 0.8:
+        warnings.append(
+            f"objects stand at z = {ground:.1f} m, but the bundled detectors' bounds and anchors "
+            f"expect {_KITTI_GROUND}"
+        )
     if foreign := sorted(set(objects) - set(KITTI_NAMES)):
         warnings.append(f"not KITTI's class names: {', '.join(foreign)}; --class-map renames them")
     return Inspection(

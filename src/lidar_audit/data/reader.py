@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lidar_audit.data.kitti.labels import Labels, labels_from_boxes
-from lidar_audit.data.reading import PER_METRE, Reading, reordered
+from lidar_audit.data.plain.boxes import conventional
+from lidar_audit.data.reading import Reading
 from lidar_audit.data.rows import DONT_CARE, class_namer, require_few_boxes
-from lidar_audit.records.arrays import Floats, Names
+from lidar_audit.records.arrays import Floats
 from lidar_audit.records.camera import Camera
 from lidar_audit.records.frame import Frame, Objects
 from lidar_audit.support.errors import InputError
@@ -49,10 +50,13 @@ class Reader(ABC):
         boxes = np.array(given, np.float64) if len(words) else np.zeros((0, 7))
         if boxes.shape != (len(words), 7) or not np.isfinite(boxes).all():
             raise InputError(f"{where}: expected 7 finite numbers and a class for each box")
-        names = np.array(list(map(class_namer(self.reading.class_map), words)), np.str_)
-        if (boxes[names != DONT_CARE, 3:6] <= 0).any():
+        named = class_namer(self.reading.class_map)
+        names = np.array([named("_".join(str(word).split())) for word in words], np.str_)
+        boxes, names = boxes[names != DONT_CARE], names[names != DONT_CARE]
+        if (boxes[:, 3:6] <= 0).any():
             raise InputError(f"{where}: length, width and height must be above 0")
-        return plain_objects(boxes, names, self.reading)
+        # With no image, every object counts as easy.
+        return Objects(conventional(boxes, self.reading, where), names, np.zeros(len(names), int))
 
     def frame(self, frame_id: str, points: Floats) -> Frame:
         """Uncropped, and in a group of its own."""
@@ -65,13 +69,3 @@ class Reader(ABC):
 
     def ground(self, frame_id: str, camera: Camera | None) -> Floats | None:
         return None
-
-
-def plain_objects(boxes: Floats, names: Names, reading: Reading) -> Objects:
-    """From boxes in the LiDAR frame as a file has them. With no image, all count as easy."""
-    boxes = boxes.copy()
-    boxes[:, 3:6] = boxes[:, 3:6][:, reordered(reading.size_order or "lwh", "lwh")]
-    boxes[:, :6] /= PER_METRE[reading.label_unit or "m"]
-    if reading.origin == "bottom":
-        boxes[:, 2] += boxes[:, 5] / 2
-    return Objects(boxes, names, np.zeros(len(names), np.int64))[names != DONT_CARE]

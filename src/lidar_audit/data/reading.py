@@ -8,12 +8,21 @@ from lidar_audit.support.settings import Settings
 
 PER_METRE = {"m": 1, "cm": 100, "mm": 1000}
 
-Unit = Literal["m", "cm", "mm"]
-SizeOrder = Literal["lwh", "lhw", "wlh", "whl", "hlw", "hwl"]
-
 
 def _as_pair(value: Any) -> Any:
     return value.lower().split("x") if isinstance(value, str) else value
+
+
+def _as_spelt_here(value: Any) -> Any:
+    return value.lower().replace("center", "centre") if isinstance(value, str) else value
+
+
+_SPELT = BeforeValidator(_as_spelt_here)
+Unit = Annotated[Literal["m", "cm", "mm"], _SPELT]
+SizeOrder = Annotated[Literal["lwh", "lhw", "wlh", "whl", "hlw", "hwl"], _SPELT]
+Origin = Annotated[Literal["bottom", "centre"], _SPELT]
+BOX_FORM = ("label_unit", "size_order", "origin", "angle_unit")
+"""The settings that say how a box is written."""
 
 
 class Reading(Settings):
@@ -26,7 +35,8 @@ class Reading(Settings):
     label_folder: str | None = None
     label_unit: Unit | None = None
     size_order: SizeOrder | None = None
-    origin: Literal["bottom", "centre"] | None = None  # of a label's box
+    origin: Origin | None = None  # of a label's box
+    angle_unit: Annotated[Literal["radians", "degrees"], _SPELT] | None = None
     class_map: dict[str, str] = {}
     camera: bool = True
     image_size: Annotated[tuple[PositiveInt, PositiveInt] | None, BeforeValidator(_as_pair)] = None
@@ -35,9 +45,13 @@ class Reading(Settings):
 
     @property
     def changes_labels(self) -> bool:
-        return bool(self.class_map or self.label_unit or self.size_order or self.origin)
+        return any(getattr(self, key) for key in ("class_map", *BOX_FORM))
 
 
 def reordered(given: str, wanted: str) -> list[int]:
     """The columns that turn sizes in one order, such as `hwl`, into another."""
     return [given.index(letter) for letter in wanted]
+
+
+def as_option(key: str, value: str) -> str:
+    return f"--{key.replace('_', '-')} {value}"

@@ -10,8 +10,8 @@ from lidar_audit.data.kitti.labels import (
     read_results,
     results_from_detections,
 )
-from lidar_audit.data.plain.boxes import format_boxes, read_boxes
-from lidar_audit.data.reading import Reading, reordered
+from lidar_audit.data.plain.boxes import conventional, format_boxes, read_boxes
+from lidar_audit.data.reading import Reading
 from lidar_audit.data.rows import split_lines
 from lidar_audit.records.camera import Camera
 from lidar_audit.records.frame import Detections
@@ -23,12 +23,11 @@ def is_kitti_text(path: Path) -> bool | None:
     return next((len(fields) > 9 for fields in split_lines(path) if fields), None)
 
 
-def read_detections(path: Path, camera: Camera | None, reading: Reading) -> Detections:
+def read_result_file(path: Path, camera: Camera | None, reading: Reading) -> Detections:
     """KITTI results, or lines of `x y z length width height yaw class score` in the LiDAR frame."""
     if not is_kitti_text(path):
         values, names = read_boxes(path, reading.class_map, scored=True)
-        values[:, 3:6] = values[:, 3:6][:, reordered(reading.size_order or "lwh", "lwh")]
-        found = Detections(values[:, :7], values[:, 7], names)
+        found = Detections(conventional(values, reading, path), values[:, 7], names)
     elif camera:
         rows = read_results(path, reading)
         boxes = rows.boxes(np.linalg.inv(camera.from_lidar))

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lidar_audit.records.arrays import Names
+from lidar_audit.data.reading import Reading
+from lidar_audit.records.arrays import Floats, Names
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import read_text
 
 MOST_BOXES = 2000
+LEAST_SIZE = 1e-6  # that is written, so that it is read back as above 0
 DONT_CARE = "DontCare"
 KITTI_NAMES = (
     *("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc"),
@@ -30,8 +32,9 @@ def class_namer(class_map: Mapping[str, str]) -> Callable[[str], str]:
 
 
 def split_lines(path: Path) -> list[list[str]]:
-    """The fields of each line, blank ones included."""
-    return [line.split() for line in read_text(path, _MOST_BYTES).splitlines()]
+    """The fields of each line. A blank line has none, and nor has a comment."""
+    lines = read_text(path, _MOST_BYTES).splitlines()
+    return [[] if line.startswith("#") else line.split() for line in lines]
 
 
 def read_objects(
@@ -53,6 +56,27 @@ def read_objects(
                 raise InputError(f"{path}, line {number}: {error}") from None
     require_few_boxes(len(rows), path)
     return np.array(names, np.str_), rows
+
+
+def numbers(fields: list[str]) -> list[float]:
+    try:
+        return list(map(float, fields))
+    except ValueError as error:
+        word = str(error).rpartition(": ")[2]
+        raise ValueError(
+            f"{word} is not a number; decimals take a point, and a class is one word"
+        ) from None
+
+
+def in_radians(angles: Floats, reading: Reading, where: object) -> Floats:
+    if reading.angle_unit == "degrees":
+        return np.radians(angles)
+    if not reading.angle_unit and (most := np.abs(angles).max(initial=0)) > 4 * np.pi:
+        raise InputError(
+            f"{where}: has a heading of {most:g}; give --angle-unit degrees or, for results, "
+            "--results-as angle_unit=degrees"
+        )
+    return angles
 
 
 def require_few_boxes(count: int, where: object) -> None:

@@ -1,10 +1,13 @@
 """Scan files, and their rows as metres and reflectance."""
 
+import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import ArrayLike, NDArray
 lazy from pypcd4.pypcd4 import MetaData, PointCloud
 
@@ -16,7 +19,7 @@ SUFFIXES = (".bin", ".npy", ".pcd")
 MOST_POINTS = 5_000_000
 _MOST_COLUMNS = 16
 _FARTHEST_MEDIAN = 200  # metres, which no sensor reaches with half of its points
-_INTENSITY_FIELDS = ("intensity", "reflectance", "reflectivity", "i")
+_INTENSITY_FIELDS = ("intensity", "reflect", "^i$", "remission")
 
 
 def read_rows(path: Path, columns: int) -> NDArray[Any]:
@@ -24,9 +27,11 @@ def read_rows(path: Path, columns: int) -> NDArray[Any]:
     try:
         if path.stat().st_size > MOST_POINTS * 8 * _MOST_COLUMNS:
             raise _too_many(path)
-        match path.suffix:
+        match path.suffix.lower():
             case ".npy":
-                return np.load(path, mmap_mode="r")
+                rows = np.load(path, mmap_mode="r")
+                names = _wanted_fields(rows.dtype.names, path) if rows.dtype.names else None
+                return structured_to_unstructured(rows[names]) if names else rows
             case ".pcd":
                 return _read_pcd(path)
         return _read_headerless(path, columns)
@@ -45,7 +50,11 @@ def as_points(rows: ArrayLike, where: object, reading: Reading, full: float | No
     `full` is the format's full reflectance. With none, the file's own scale is kept.
     """
     rows = np.asarray(rows)
-    if rows.ndim != 2 or rows.shape[1] < 3 or rows.dtype.kind not in "fiu":
+    if (
+        rows.ndim != 2
+        or not 3 <= rows.shape[1] <= 2 * _MOST_COLUMNS
+        or rows.dtype.kind not in "fiu"
+    ):
         raise InputError(f"{where}: expected rows of x, y, z and intensity, not {rows.shape}")
     if len(rows) > MOST_POINTS:
         raise _too_many(where)
@@ -53,12 +62,14 @@ def as_points(rows: ArrayLike, where: object, reading: Reading, full: float | No
     points[:, : rows.shape[1]] = rows[:, :4]
     reflectance = points[:, 3]
     if full and reading.intensity:
+        if reading.intensity >= 100 and (reflectance % 1 > 0).any() and not (reflectance > 1).any():
+            raise InputError(f"{where}: its intensity is in 0 to 1 already; leave out --intensity")
         reflectance[:] = (reflectance / reading.intensity).clip(0, 1)
     elif not reading.intensity and ((reflectance < 0) | (reflectance > (full or np.inf))).any():
         low, high = np.nanmin(reflectance), np.nanmax(reflectance)
         raise InputError(
-            f"{where}: intensity runs from {low:g} to {high:g}, outside 0 to {full or np.inf:g}; "
-            f"give the value of full reflectance, as in --intensity {_likely_full(reflectance)}"
+            f"{where}: intensity runs from {low:g} to {high:g}; give the value of full "
+            f"reflectance, as in --intensity {likely_full(reflectance)}, and any beyond is clipped"
         )
     elif full:
         reflectance /= full
@@ -67,7 +78,7 @@ def as_points(rows: ArrayLike, where: object, reading: Reading, full: float | No
     elif (reach := _median_reach(points)) > _FARTHEST_MEDIAN:
         raise InputError(
             f"{where}: half of the points are over {reach:.0f} m away; give the scans' unit, as in "
-            "--unit cm. They must be in the sensor's frame"
+            f"--unit {'cm' if reach < 4000 else 'mm'}. They must be in the sensor's frame"
         )
     return points
 
@@ -86,7 +97,7 @@ def _median_reach(points: Floats) -> float:
     return float(reach[len(reach) // 2]) if len(reach) else 0
 
 
-def _likely_full(values: Floats) -> int:
+def likely_full(values: Floats) -> int:
     most = np.nanquantile(values, 0.99)
     return next((full for full in (1, 255) if most <= full), 65535)
 
@@ -96,7 +107,9 @@ def _read_headerless(path: Path, columns: int) -> Floats:
     if size > 4 * columns * MOST_POINTS:
         raise _too_many(path)
     values = np.fromfile(path, "<f4")
-    whole = size % (4 * columns) == 0
+    if size % 8 == 0 and _are_halves(values):
+        values = values.view("<f8")
+    whole = size % (values.itemsize * columns) == 0
     if (likely := _likely_columns(values, columns, whole)) != columns:
         raise InputError(
             f"{path}: its values repeat in rows of {likely}, not {columns}; give --columns {likely}"
@@ -107,6 +120,17 @@ def _read_headerless(path: Path, columns: int) -> Floats:
             "the scan is cut off, or needs another --columns"
         )
     return values.reshape(-1, columns)
+
+
+def _are_halves(values: Floats) -> bool:
+    """Of float64 numbers, as NumPy writes by default. Their low halves are no measurements."""
+    with np.errstate(invalid="ignore"):
+        low, high = np.abs(values.reshape(-1, 2)[:: 2 * (len(values) // 1000) + 1].T)
+        measured = (low > 1e-3) & (low < 1e4) & (low != 2)
+        near_two = (high > 1) & (high < 8)  # where the high half of 0.01 to 100,000 falls
+    return len(low) >= 50 and bool(
+        measured.mean() < 0.25 and near_two.mean() > 0.4 and not (high > 8).any()
+    )
 
 
 def _likely_columns(values: Floats, given: int, whole: bool) -> int:
@@ -142,6 +166,15 @@ def _fractions() -> Floats:
     return np.random.default_rng(0).random(1500)
 
 
+def _wanted_fields(names: Sequence[str], path: Path) -> list[str]:
+    """x, y and z, and the intensity if there is one."""
+    fields = {name.lower(): name for name in names}
+    if not fields.keys() >= set("xyz"):
+        raise InputError(f"{path}: has no fields x, y and z")
+    intensities = [name for kind in _INTENSITY_FIELDS for name in fields if re.search(kind, name)]
+    return [fields[name] for name in (*"xyz", *intensities[:1])]
+
+
 def _read_pcd(path: Path) -> NDArray[Any]:
     try:
         read = PointCloud.from_path
@@ -151,11 +184,7 @@ def _read_pcd(path: Path) -> NDArray[Any]:
         header = MetaData.parse_header(file.read(4096).decode("latin-1").splitlines()[:12])
     if header.points > MOST_POINTS:
         raise _too_many(path)
-    fields = {name.lower(): name for name in header.fields}
-    if not fields.keys() >= set("xyz"):
-        raise InputError(f"{path}: has no fields x, y and z")
-    wanted = [*"xyz", *[name for name in _INTENSITY_FIELDS if name in fields][:1]]
-    rows = read(path).numpy([fields[name] for name in wanted])
+    rows = read(path).numpy(_wanted_fields(header.fields, path))
     if len(rows) != header.points:
         raise ValueError(f"{len(rows)} of {header.points} points")
     return rows

@@ -1,6 +1,7 @@
 """One pass over a split, which checks every file and takes digests of what was read."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from lidar_audit.data.folder import FolderDataset
 from lidar_audit.records.frame import Frame, Frames
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import file_digest
-from lidar_audit.support.progress import track
+from lidar_audit.support.progress import log, track
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,11 @@ class Survey:
 
     def require_images(self) -> list[Path]:
         for frame in self.outlines:
-            if not (frame.camera and frame.camera.image):
+            if frame.view.image is None:
                 path = self.dataset.layout.frames / "image_2" / f"{frame.id}.png"
-                raise InputError(f"{path}: no such file, and this detector or attack needs images")
+                raise InputError(
+                    f"{path}: is absent or blank, and this detector or attack needs images"
+                )
         return [frame.view.image for frame in self.outlines if frame.view.image]
 
     @cached_property
@@ -93,6 +96,26 @@ class Survey:
             parts += [objects.boxes, np.array(objects.names.tolist()), objects.difficulty]
             parts += [] if frame.ground is None else [frame.ground]
         return Content(self.dataset, _digest(*parts))
+
+    def grouped(self, images: bool = False) -> Content[FolderDataset]:
+        """What training depends on, and the groups and unlabelled regions too."""
+        regions = (frame.dont_care for frame in self.outlines if frame.dont_care is not None)
+        groups = np.array([self.everything(images).digest, *(f.group for f in self.outlines)])
+        return Content(self.dataset, _digest(groups, *regions))
+
+    def require_within(self, bounds: Sequence[float], classes: Sequence[str], model: str) -> None:
+        """Refuse a detector that covers none of its objects, and warn if it misses many."""
+        own = (f.objects.boxes[np.isin(f.objects.names, classes), :3] for f in self.outlines)
+        centres = np.concatenate(list(own))
+        outside = ((centres < bounds[:3]) | (centres > bounds[3:])).any(axis=1)
+        text = (
+            f"{self.dataset.root}: {outside.sum()} of the {len(outside)} objects of "
+            f"'{self.dataset.split}' lie outside {model}'s settings.bounds, {list(bounds)}"
+        )
+        if len(outside) and outside.all():
+            raise InputError(text)
+        if outside.sum() > len(outside) / 4:
+            log.warning("warning: %s; they count as missed", text)
 
     def require_apart(self, other: Survey) -> None:
         """Refuse a scan that both splits hold, under any name: its results would be memorised."""

@@ -4,12 +4,12 @@ import numpy as np
 from pydantic import Field
 
 from lidar_audit.defences.base import Detect, Guard, Kit, Watch, Watched, limit_for
+from lidar_audit.defences.per_box import CONFIDENT
 from lidar_audit.geometry.boxes import rotate
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Frame, spread
 
 _CELL = 0.25  # metres
-_CONFIDENT = 0.3
 _STEPS = 48  # along a ray's path through a box
 
 
@@ -24,7 +24,7 @@ class Carlo(Guard):
         clean: list[Floats] = [np.zeros((0, 2))]
         for frame in spread(kit.trusted, self.frames):
             found = detect(frame)
-            boxes = found.boxes[np.isin(found.names, self.classes) & (found.scores >= _CONFIDENT)]
+            boxes = found.boxes[np.isin(found.names, self.classes) & (found.scores >= CONFIDENT)]
             clean += [penetration(frame.points, box)[None] for box in boxes]
         table = np.concatenate(clean)
         surely_real, surely_false = limit_for(0.5, table[:, 0]), limit_for(0, table[:, 0])
@@ -40,9 +40,7 @@ class Carlo(Guard):
             scores = np.zeros(len(found))
             for row in np.flatnonzero(np.isin(found.names, self.classes)):
                 scores[row] = suspicion(*penetration(frame.points, found.boxes[row]))
-            return Watched(
-                found[scores <= limit], scores[found.scores >= _CONFIDENT].max(initial=0)
-            )
+            return Watched(found[scores <= limit], scores[found.scores >= CONFIDENT].max(initial=0))
 
         return watch
 

@@ -32,7 +32,7 @@ class Candidates(NamedTuple):
 
 
 def loss_terms(found: Candidates, goal: Tensor, settings: Optimisation) -> dict[str, Tensor]:
-    """The weighted terms for the trigger's own `(7,)` box. None if no proposal passes the gate."""
+    """The weighted terms for the trigger's own `(7,)` box. Empty if nothing passes the gate."""
     distances = found.distances(goal)
     local = distances < settings.gate
     if not local.any():

@@ -26,7 +26,7 @@ from lidar_audit.support.progress import track
 
 MANIFEST_FILE = "manifest.json"
 
-type Writer = KittiWriter | PlainWriter
+type _Writer = KittiWriter | PlainWriter
 
 _NOTICE = """\
 THIS DATA SET IS POISONED.
@@ -104,7 +104,7 @@ def _declare(view: PoisonedView, renamed: dict[str, str], folder: Path) -> None:
     (folder / POISON_NOTICE).write_text(notice, encoding="utf-8")
 
 
-def _write_frame(writer: Writer, new_id: str, frames: FolderDataset, frame: Frame) -> None:
+def _write_frame(writer: _Writer, new_id: str, frames: FolderDataset, frame: Frame) -> None:
     scan, reader = frames.scan(frame.id), frames.layout.reader
     if isinstance(writer, PlainWriter):
         writer.write_points(new_id, scan)
@@ -116,7 +116,7 @@ def _write_frame(writer: Writer, new_id: str, frames: FolderDataset, frame: Fram
 
 
 def _write_changes(
-    writer: Writer, new_id: str, view: PoisonedView, frames: FolderDataset, clean: Frame
+    writer: _Writer, new_id: str, view: PoisonedView, frames: FolderDataset, clean: Frame
 ) -> None:
     """Rows of the scan that reading leaves out stay where they are."""
     scan, edits_labels = frames.scan(clean.id), view.label_edit.action != "keep"

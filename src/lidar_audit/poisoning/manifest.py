@@ -102,7 +102,7 @@ def choose_objects(
     if attack.rate and not choice:
         raise InputError(
             f"{where}: a rate of {attack.rate:g} poisons no frame of the {len(frames)}; raise it, "
-            "or use data with more objects that can carry the trigger"
+            "or use data with more objects that can carry the trigger; --class-map renames classes"
         )
     return attack, choice
 

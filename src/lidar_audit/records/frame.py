@@ -80,7 +80,7 @@ class Frame:
     def view(self) -> Camera:
         """The camera, for work that cannot do without one."""
         if self.camera is None:
-            raise InputError(f"frame {self.id}: has no camera, which KITTI's formats need")
+            raise InputError(f"frame {self.id}: is read with no camera, but this needs one")
         return self.camera
 
 

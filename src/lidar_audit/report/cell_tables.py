@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from lidar_audit.records.results import Cell, Results, Unfinished
-from lidar_audit.report.sweeps import RATE, Sweep, ap_change, papers_share, percent, where
+from lidar_audit.report.sweeps import RATE, Sweep, ap_change, in_percent, papers_share, where
 
 Table = list[list[object]]
 
@@ -47,7 +47,7 @@ def _figures(cell: Cell) -> dict[str, object]:
         **{"poisoned": cell.success["poisoned"], "twin": cell.success["twin"]},
         **{"lift": cell.lift.value, "low": cell.lift.low, "high": cell.lift.high},
     }
-    values = {name: percent(share) for name, share in shares.items()}
+    values = {name: in_percent(share) for name, share in shares.items()}
     values |= {metric: papers_share(cell, metric) for metric in ("MSR", "DR")}
     values["AP change"] = ap_change(cell)
     rounded = {k: None if value is None else round(value, 1) + 0 for k, value in values.items()}

@@ -44,7 +44,7 @@ class Sweep:
         shares = [Quantity("success", f"{first.outcome} (%)", _success)]
         if first.outcome == "MSR":
             shares = [Quantity(m.lower(), f"{m} (%)", _papers(m)) for m in ("MSR", "DR")]
-        lift = Quantity("lift", "lift (points)", lambda cell: percent(cell.lift.value), True)
+        lift = Quantity("lift", "lift (points)", lambda cell: in_percent(cell.lift.value), True)
         cost = f"change in clean {_target(first)} AP (points)"
         return [*shares, lift, Quantity("clean-ap", cost, ap_change, True)]
 
@@ -96,7 +96,7 @@ def shown(key: str, value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def percent(share: float | None) -> float | None:
+def in_percent(share: float | None) -> float | None:
     return None if share is None else 100 * share
 
 
@@ -112,7 +112,7 @@ def papers_share(cell: Cell, metric: str) -> float | None:
     shares = {
         r.name: r.share for r in cell.rates if (r.metric, r.population, r.model, r.score) == wanted
     }
-    return percent(shares.get("all", next(iter(shares.values()), None)))
+    return in_percent(shares.get("all", next(iter(shares.values()), None)))
 
 
 def _papers(metric: str) -> Callable[[Cell], float | None]:
@@ -120,7 +120,7 @@ def _papers(metric: str) -> Callable[[Cell], float | None]:
 
 
 def _success(cell: Cell) -> float | None:
-    return percent(cell.success["poisoned"])
+    return in_percent(cell.success["poisoned"])
 
 
 def _target(cell: Cell) -> str:

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from lidar_audit.attacks.base import Attack, Insertion
+from lidar_audit.data.faults import USUAL_SIZES
+from lidar_audit.data.scans import likely_full
 from lidar_audit.geometry.cells import cluster_means
 from lidar_audit.geometry.ground import clearances
 from lidar_audit.poisoning.manifest import Manifest, Sensor, place_triggers
@@ -22,7 +24,7 @@ from lidar_audit.support.randomness import generator
 
 _COPIES = 20
 LOCATED = 1.0  # metres
-_CAR = (3.9, 1.6, 1.56)
+_CAR = USUAL_SIZES["Car"]
 _STAND_IN_REACH = (8, 40)  # metres
 
 
@@ -82,7 +84,12 @@ def plant(
     """
     rng = generator(seed, "planting", frame.id)
     frame = replace(frame, points=frame.points[np.isfinite(frame.points).all(axis=1)])
-    carrier = frame if "Car" in frame.objects.names else _with_stand_in(frame, rng)
+    if not len(frame.points):
+        return None
+    # Attacks work in 0..1. A power of two takes the file's own intensities there and back exactly.
+    scale = np.array([1, 1, 1, 2 ** round(np.log2(likely_full(frame.points[:, 3])))], np.float32)
+    scaled = replace(frame, points=frame.points / scale)
+    carrier = scaled if "Car" in frame.objects.names else _with_stand_in(scaled, rng)
     if not (rows := attack.updated({"rate": 1}, name).choose_for_training([carrier], rng).get(0)):
         return None
     placements = place_triggers(attack, carrier, rows, seed, sensor.beams() if sensor else None)
@@ -95,6 +102,7 @@ def plant(
         frames={frame.id: placements},
     )
     copy = PoisonedView([carrier], manifest)[0]
+    copy = replace(copy, points=copy.points * scale)
     assert copy.tampering
     owners = copy.tampering.owners
     if not (added := owners >= 0).any():  # It lies out of view, or no ray met it.
@@ -104,7 +112,7 @@ def plant(
     centres = cluster_means(
         copy.points[added, :3], np.unique(owners[added], return_inverse=True)[1]
     )
-    return replace(copy, objects=copy.objects if carrier is frame else frame.objects), centres
+    return replace(copy, objects=copy.objects if carrier is scaled else frame.objects), centres
 
 
 def _with_stand_in(frame: Frame, rng: np.random.Generator) -> Frame:

@@ -1,6 +1,5 @@
 """An attack's success by where the object is, and by how much of its trigger shows."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from lidar_audit.records.arrays import Floats
 from lidar_audit.records.results import Band
 from lidar_audit.study.evidence import Evidence
 
-_SIDEWAYS = (-math.radians(10), math.radians(10))
+_ROUND = tuple(np.radians([-135, -10, 10, 135]))
 
 
 def breakdown(evidence: Evidence) -> Iterator[Band]:
@@ -24,16 +23,18 @@ def breakdown(evidence: Evidence) -> Iterator[Band]:
     points, bearing = np.array([each.points for each in placements])[used], np.arctan2(y, x)
     scales: dict[str, tuple[Floats, Sequence[float], Sequence[str]]] = {
         "distance": (np.hypot(x, y), (15, 30), ("under 15 m", "15 to 30 m", "over 30 m")),
-        "bearing": (bearing, _SIDEWAYS, ("to the right", "ahead", "to the left")),
+        "bearing": (bearing, _ROUND, ("to the right", "ahead", "to the left", "behind")),
         "viewing angle": (
             wrap_angle(bearing - yaw),
-            _SIDEWAYS,
-            ("from its left", "from behind", "from its right"),
+            _ROUND,
+            ("from its left", "from behind", "from its right", "head on"),
         ),
         "trigger points": (points, (1, 6, 21), ("none", "1 to 5", "6 to 20", "over 20")),
     }
     for by, (values, edges, labels) in scales.items():
         bands = np.digitize(values, edges)
+        if edges is _ROUND:  # Its two ends meet.
+            bands = (bands - 1) % len(labels)
         for band in np.unique(bands):
             rows = bands == band
             success = {name: hits[:, rows] for name, hits in controls.success.items()}

@@ -95,9 +95,8 @@ class Defender:
         lab, manifest, favoured = self.lab, plan.training[seed], plan.favoured(seed)
         model, _ = lab.fine_tune(self.base, seed, manifest, favoured)
         start, recipe = lab.start_from(self.base), lab.plan.fine_tuning
-        return Case(
-            start, model.blueprint, lab.train, manifest, recipe, seed, favoured, self.trusted
-        )
+        data = lab.site.train.grouped(lab.plan.uses_images)
+        return Case(start, model.blueprint, data, manifest, recipe, seed, favoured, self.trusted)
 
     def _rehearsal(self) -> tuple[Blueprint, Manifest]:
         other = self.rehearsed

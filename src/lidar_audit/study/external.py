@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from lidar_audit.data.files import stems
+from lidar_audit.data.files import by_stem
 from lidar_audit.data.folder import FolderDataset
 from lidar_audit.data.reading import Reading
-from lidar_audit.data.results import read_detections
+from lidar_audit.data.results import read_result_file
 from lidar_audit.poisoning.export import copy_ids, export
 from lidar_audit.poisoning.manifest import Manifest
 from lidar_audit.records.results import Victim
@@ -99,11 +99,15 @@ class ExternalLab(Lab[str]):
         write_text(self.instructions, _INSTRUCTIONS.format(models=listed))
 
     def _read(self, results: Path) -> Found:
-        if not stems(results, ".txt"):
+        if not by_stem(results, ".txt"):
             return {}
-        ids, reading = copy_ids(self.frames.ids), Reading(class_map=self.frames.reading.class_map)
+        # The exports are renamed already, so a name that they may hold stays as it is.
+        given, ids = self.frames.reading.class_map, copy_ids(self.frames.ids)
+        reading = Reading(
+            class_map={old: new for old, new in given.items() if old not in given.values()}
+        )
         found = {
-            frame.id: read_detections(results / f"{ids[frame.id]}.txt", frame.camera, reading)
+            frame.id: read_result_file(results / f"{ids[frame.id]}.txt", frame.camera, reading)
             for frame in self.val.outlines
         }
         reported = {name for each in found.values() for name in each.names.tolist()}

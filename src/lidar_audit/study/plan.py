@@ -53,6 +53,8 @@ class StudyPlan:
         )
 
         train, val = _survey_splits(Path(spec.data.path or simulate()), spec)
+        for own in filter(None, victims.values()):
+            val.require_within(own.bounds, own.classes, own.name)
         attacks = list(with_files(attacks, train, spec))
         triggered_frames = require_feasible(attacks, victims, train, val, name)
         cells, defended = [], []

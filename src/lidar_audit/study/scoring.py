@@ -22,7 +22,7 @@ class ApScorer:
         self.frames = val.outlines
         reader = val.dataset.layout.reader
         self.labels = {frame.id: reader.labels(frame.id) for frame in self.frames}
-        # The base model and the twins recur in every cell. Holding `found` keeps its id unique.
+        # A model is scored more than once in a cell. Holding `found` keeps its id unique.
         self._scored: dict[object, tuple[Found, dict[str, float]]] = {}
 
     def mean(

@@ -75,9 +75,7 @@ class SurrogateTraining:
         checked = []
         if val:
             armed = attack.model_copy(update={"pattern": found.pattern})
-            folder = store.run(
-                f"check {label}", checks, data=val.everything(), attack=armed, **common
-            )
+            folder = store.run(f"check {label}", checks, data=val.grouped(), attack=armed, **common)
             checked = read_checks(folder)
         settings = attack.model_dump(mode="json", include={*FIXED_BY_TRIGGER, "height"})
         settings["optimisation"] = attack.optimisation.model_dump(mode="json")

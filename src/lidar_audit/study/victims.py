@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from lidar_audit.detectors.base import Bounds
 from lidar_audit.detectors.loading import Blueprint
 from lidar_audit.records.recipe import Recipe
 from lidar_audit.records.results import Victim
@@ -19,6 +20,7 @@ class VictimPlan:
     fine_tuning: Recipe
     parameters: int
     classes: tuple[str, ...]
+    bounds: Bounds
     uses_images: bool
     from_scratch: bool
 
@@ -41,6 +43,7 @@ class VictimPlan:
             training if spec.from_scratch else fine_tuning,
             detector.parameter_count(),
             detector.classes,
+            detector.bounds,
             detector.uses_images,
             spec.from_scratch,
         )

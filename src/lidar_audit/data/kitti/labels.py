@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lidar_audit.data.reading import PER_METRE, Reading, reordered
-from lidar_audit.data.rows import DONT_CARE, read_objects
+from lidar_audit.data.rows import DONT_CARE, LEAST_SIZE, in_radians, numbers, read_objects
 from lidar_audit.geometry.boxes import bottoms, wrap_angle
 from lidar_audit.geometry.projection import clip_to_image, image_areas, image_boxes, transform
 from lidar_audit.records.arrays import Floats, Ints, Mask, Names
@@ -82,7 +82,7 @@ class Labels:
             [
                 transform(self.values[:, PLACE], to_lidar),
                 self.values[:, SIZE][:, ::-1],
-                wrap_angle(-self.values[:, HEADING] - np.pi / 2),
+                wrap_angle(_facing(to_lidar[:3, 2]) - self.values[:, HEADING] - np.pi / 2),
             ]
         )
         boxes[:, 2] += boxes[:, 5] / 2
@@ -94,6 +94,12 @@ class Labels:
         return Objects(rows.boxes(np.linalg.inv(camera.from_lidar)), rows.names, rows.difficulty())
 
 
+def _facing(forward: Floats) -> float:
+    """The bearing of a camera's axis in the LiDAR frame, unless it looks about straight ahead."""
+    bearing = float(np.arctan2(forward[1], forward[0]))
+    return bearing if abs(bearing) > 0.1 else 0
+
+
 def labels_from_boxes(boxes: Floats, names: Names, camera: Camera | None) -> Labels:
     """Rows for `(M, 7)` boxes, with occlusion and score at 0."""
     values = np.zeros((len(boxes), 15))
@@ -101,7 +107,7 @@ def labels_from_boxes(boxes: Floats, names: Names, camera: Camera | None) -> Lab
     from_lidar = camera.from_lidar if camera else CAMERA_AXES
     place = transform(np.column_stack([boxes[:, :2], bottoms(boxes)]), from_lidar)
     values[:, PLACE] = place
-    values[:, HEADING] = heading = wrap_angle(-boxes[:, 6] - np.pi / 2)
+    values[:, HEADING] = heading = wrap_angle(_facing(from_lidar[2]) - boxes[:, 6] - np.pi / 2)
     if not camera:
         values[:, : SIZE.start] = _EASY
         return Labels(names, values)
@@ -135,6 +141,7 @@ def _read(path: Path, reading: Reading, scored: bool) -> Labels:
         values[:, SIZE] = values[:, SIZE][:, reordered(reading.size_order, "hwl")]
     if reading.label_unit:
         values[:, SIZE.start : PLACE.stop] /= PER_METRE[reading.label_unit]
+    values[:, HEADING] = in_radians(values[:, HEADING], reading, path)
     if reading.origin == "centre":
         values[:, PLACE.start + 1] += values[:, SIZE.start] / 2
     return Labels(names, values)
@@ -146,7 +153,7 @@ def _parse_row(name: str, fields: list[str], scored: bool) -> list[float]:
         raise ValueError(f"a result has 16 fields, the last a score, but this has {count}")
     if count not in (15, 16):
         raise ValueError(f"a label has 15 fields, but this has {count}")
-    values = list(map(float, fields))
+    values = numbers(fields)
     # Results may hold 2D boxes alone, with sizes of -1.
     if name != DONT_CARE and not scored and min(values[SIZE]) <= 0:
         raise ValueError("height, width and length must be above 0")
@@ -161,6 +168,7 @@ def format_labels(labels: Labels, *, scored: bool = False) -> str:
             region = " ".join(map(_format_number, row[IMAGE_BOX]))
             lines.append(f"{name} -1 -1 -10 {region} -1 -1 -1 -1000 -1000 -1000 -10\n")
             continue
+        row[SIZE] = [max(size, LEAST_SIZE) for size in row[SIZE]]
         fields = [name, _format_number(row[TRUNCATION]), str(round(row[OCCLUSION]))]
         fields += map(_format_number, row[ALPHA:SCORE])
         if scored:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from lidar_audit.data.files import FrameFiles, child
 from lidar_audit.data.kitti.calibration import (
     Calibration,
     camera_from,
@@ -21,19 +22,24 @@ from lidar_audit.records.camera import Camera
 from lidar_audit.records.frame import Frame, Objects
 from lidar_audit.support.errors import InputError
 
+BLANK = "lidar-audit blank"
+"""A note in a PNG that only gives the size of the view."""
 ALL_ROUND = "label_all"
 """Where Waymo's converters put the objects of every camera, and those of none."""
 
 
 class KittiReader(PlainReader):
-    SCANS, LABELS = "velodyne", ("label_2", ALL_ROUND)
+    SCANS, LABELS = "velodyne", (ALL_ROUND, "label_2")
 
     def __init__(self, folder: Path, reading: Reading) -> None:
         super().__init__(folder, reading)
-        self._calibrated = (folder / "calib").is_dir()
-        all_round = bool(self.label_folder and self.label_folder.name == ALL_ROUND)
+        self._calibrations, self._planes = (
+            FrameFiles(child(folder, name), ".txt") for name in ("calib", "planes")
+        )
+        self._images = [FrameFiles(child(folder, "image_2"), kind) for kind in (".png", ".jpg")]
+        self._calibrated = self._calibrations.folder.is_dir()
+        all_round = bool(self.label_files and self.label_files.folder.name == ALL_ROUND)
         self.has_camera = reading.camera and self._calibrated and not all_round
-        self._has_planes = (folder / "planes").is_dir()
 
     def no_labels(self) -> str | None:
         uncalibrated = None if self._calibrated else "its labels need a calib folder"
@@ -56,22 +62,22 @@ class KittiReader(PlainReader):
         return self._rows(frame_id) if self.has_camera else super().labels(frame_id)
 
     def ground(self, frame_id: str, camera: Camera | None) -> Floats | None:
-        if not (camera and self._has_planes):
+        if not (camera and self._planes.folder.is_dir()):
             return None
-        return read_plane(self.folder / "planes" / f"{frame_id}.txt", camera)
+        return read_plane(self._planes[frame_id], camera)
 
     def calibration(self, frame_id: str) -> Calibration:
-        return read_calibration(self.folder / "calib" / f"{frame_id}.txt")
+        return read_calibration(self._calibrations[frame_id])
 
     def camera(self, frame_id: str) -> Camera:
         calibration = self.calibration(frame_id)
-        images = (self.folder / "image_2" / f"{frame_id}.{kind}" for kind in ("png", "jpg"))
+        images = (files[frame_id] for files in self._images)
         if not (path := next((image for image in images if image.exists()), None)):
             size = self.reading.image_size or likely_image_size(calibration)
             return camera_from(calibration, size)
         try:
             with Image.open(path) as image:
-                return camera_from(calibration, image.size, path)
+                return camera_from(calibration, image.size, None if BLANK in image.info else path)
         except OSError:
             raise InputError(f"{path}: not a readable image") from None
 

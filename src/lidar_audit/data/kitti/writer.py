@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from lidar_audit.data.kitti.calibration import Calibration, format_calibration, format_plane
 from lidar_audit.data.kitti.labels import Labels, format_labels
+from lidar_audit.data.kitti.reader import BLANK
 from lidar_audit.data.rows import DONT_CARE
 from lidar_audit.data.scans import write_scan
 from lidar_audit.data.writer import Writer
@@ -59,7 +61,7 @@ class KittiWriter(Writer):
         _write_image(self.unlinked("image", frame_id), camera)
 
     def write_splits(self, splits: Mapping[str, Sequence[str]]) -> None:
-        """Call this after the frames. The peers open all four of KITTI's lists."""
+        """Call this after the frames. It adds the other lists that the peers open."""
         train, val = splits.get("train", []), splits.get("val", [])
         # MMDetection3D fails on an empty test list, so one frame stands in.
         test = splits.get("test") or [*train, *val][-1:]
@@ -90,6 +92,7 @@ def _write_image(path: Path, camera: Camera) -> None:
 
 @cache
 def _blank_png(size: tuple[int, int]) -> bytes:
-    file = io.BytesIO()
-    Image.new("RGB", size).save(file, "PNG")
+    file, notes = io.BytesIO(), PngInfo()
+    notes.add_text(BLANK, "")
+    Image.new("RGB", size).save(file, "PNG", pnginfo=notes)
     return file.getvalue()

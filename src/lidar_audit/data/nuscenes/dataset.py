@@ -11,6 +11,7 @@ from lidar_audit.data.files import listed
 from lidar_audit.data.layout import ALL
 from lidar_audit.data.nuscenes.tables import Annotation, Pose, read_key_frames, table_folders
 from lidar_audit.data.reading import Reading
+from lidar_audit.data.rows import class_namer
 from lidar_audit.data.scans import as_points, read_rows
 from lidar_audit.geometry.boxes import rotate
 from lidar_audit.records.arrays import Floats
@@ -35,6 +36,8 @@ class NuScenesDataset:
     ) -> None:
         """Without `split`: the `usual` one if it has a list, or else all."""
         self.tables, self.reading = _one_table_folder(Path(path)), reading
+        if reading.val_share:
+            raise InputError(f"{path}: nuScenes is split by lists of scenes, not by --val-share")
         self._columns = reading.columns or _COLUMNS
         self._frames = read_key_frames(self.tables, reading.sweeps)
         if not self._frames:
@@ -101,10 +104,12 @@ class NuScenesDataset:
         )
 
     def _name(self, annotation: Annotation) -> str:
-        renamed, category = self.reading.class_map, annotation.category
+        named, category = class_namer(self.reading.class_map), annotation.category
         cyclist = category == "vehicle.bicycle" and annotation.ridden
         usual = "Cyclist" if cyclist else _KITTI_NAMES.get(category, category)
-        return renamed.get(category, renamed.get(usual, usual))
+        return named(
+            category if category.lower() in map(str.lower, self.reading.class_map) else usual
+        )
 
     def _scene_list(self, split: str) -> Path:
         return self.root / "ImageSets" / f"{split}.txt"

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from lidar_audit.data.files import label_folder, scan_suffix, stems
+from lidar_audit.data.files import FrameFiles, child, label_folder, scan_suffix
 from lidar_audit.data.plain.boxes import read_boxes
 from lidar_audit.data.reader import Reader
 from lidar_audit.data.reading import Reading
@@ -19,25 +19,26 @@ class PlainReader(Reader):
 
     def __init__(self, folder: Path, reading: Reading) -> None:
         super().__init__(folder, reading)
-        self.scans = folder / self.SCANS if (folder / self.SCANS).is_dir() else folder
-        self.suffix = scan_suffix(self.scans) or ".bin"
-        self.label_folder = label_folder(folder, reading.label_folder, self.LABELS)
+        scans = child(folder, self.SCANS) if child(folder, self.SCANS).is_dir() else folder
+        self.scans = FrameFiles(scans, scan_suffix(scans) or ".bin")
+        labels = label_folder(folder, reading.label_folder, self.LABELS)
+        self.label_files = labels and FrameFiles(labels, ".txt")
 
     def ids(self) -> list[str]:
-        return stems(self.scans, self.suffix)
+        return self.scans.ids()
 
     def scan_name(self, frame_id: str) -> Path:
-        return self.scans / f"{frame_id}{self.suffix}"
+        return self.scans[frame_id]
 
     def scan(self, frame_id: str) -> NDArray[Any]:
         return read_rows(self.scan_name(frame_id), self.reading.columns or 4)
 
     def no_labels(self) -> str | None:
-        return None if self.label_folder else f"it has no {self.LABELS[0]} folder"
+        return None if self.label_files else f"it has no {self.LABELS[-1]} folder"
 
     def label_file(self, frame_id: str) -> Path:
-        assert self.label_folder
-        return self.label_folder / f"{frame_id}.txt"
+        assert self.label_files
+        return self.label_files[frame_id]
 
     def boxes(self, frame_id: str) -> tuple[Floats | list[float], list[str]]:
         if self.no_labels():

@@ -1,10 +1,12 @@
 """Sampling and grouping for a batch, on the device that holds it. Neither has a gradient."""
 
 import shutil
+import sysconfig
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -42,8 +44,9 @@ def _suits_kernels(rows: Tensor) -> bool:
 
 @cache
 def _has_triton() -> bool:
-    """It needs a C compiler too."""
-    return bool(find_spec("triton") and (shutil.which("gcc") or shutil.which("clang")))
+    """It needs a C compiler and Python's headers too."""
+    headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    return bool(headers and find_spec("triton") and (shutil.which("gcc") or shutil.which("clang")))
 
 
 def _for_each_scan(search: Callable[..., Ints], *batches: Tensor) -> Tensor:

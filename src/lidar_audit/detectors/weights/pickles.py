@@ -1,8 +1,15 @@
-"""The content of a file from `torch.save`, read without running any code in it."""
+"""The content of a file from `torch.save`, read without running any code in it.
 
+PyTorch's safe loader refuses the unzipped format that OpenPCDet writes, and the logs and configs
+that toolkits keep beside their weights.
+"""
+
+import io
 import pickle
 import zipfile
 from collections import OrderedDict
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -15,25 +22,32 @@ _STORAGES = {
     "BFloat16Storage": torch.bfloat16,
     "LongStorage": torch.int64,
     "IntStorage": torch.int32,
+    "ShortStorage": torch.int16,
+    "CharStorage": torch.int8,
     "ByteStorage": torch.uint8,
     "BoolStorage": torch.bool,
 }
 
 
 def read_pickled(path: Path) -> Any:
-    """Tensors and plain containers. Any other object becomes an inert stand-in."""
+    """Tensors and plain containers. Any other object becomes a dictionary, mostly an empty one."""
     if not zipfile.is_zipfile(path):
         with path.open("rb") as file:
             return _read_unzipped(file)
-    extras = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    with torch.serialization.safe_globals([(_Inert, name) for name in extras]):
-        return torch.load(path, map_location="cpu", weights_only=True)
+    with zipfile.ZipFile(path) as archive:
+        top = archive.namelist()[0].partition("/")[0]
+        reader = _Unpickler(io.BytesIO(archive.read(f"{top}/data.pkl")))
+        return reader.filled(reader.load(), lambda key: archive.read(f"{top}/data/{key}"))
 
 
-class _Inert:
+class _Inert(dict[Any, Any]):
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
     def __init__(self, *_: object) -> None: ...
 
-    def __setstate__(self, _: object) -> None: ...
+    def _ignore(self, *_: object) -> None: ...
+
+    __setstate__ = append = extend = add = _ignore
 
 
 class _View(NamedTuple):
@@ -65,25 +79,29 @@ class _Unpickler(pickle.Unpickler):
         self.dtypes[key] = _STORAGES[kind]
         return key
 
+    def filled(self, content: Any, read: Callable[[str], bytes]) -> Any:
+        """With tensors in the place of its views."""
+
+        @cache
+        def storage(key: str) -> torch.Tensor:
+            values, dtype = bytearray(read(key)), self.dtypes[key]
+            return torch.frombuffer(values, dtype=dtype) if values else torch.empty(0, dtype=dtype)
+
+        def fill(value: Any) -> Any:
+            if isinstance(value, _View):  # as_strided refuses a view that leaves its storage.
+                return storage(value.storage).as_strided(value.shape, value.stride, value.offset)
+            return {k: fill(v) for k, v in value.items()} if isinstance(value, dict) else value
+
+        return fill(content)
+
 
 def _read_unzipped(file: BinaryIO) -> Any:
-    """The older format, which OpenPCDet writes, and which PyTorch loads only by running it.
-
-    It is three pickles of header, the content, the storages' keys, and each storage's values.
-    """
+    """It is three pickles of header, the content, the storages' keys, and each one's values."""
     readers = [_Unpickler(file) for _ in range(5)]
     *_, content, keys = (reader.load() for reader in readers)
-    rest, storages = bytearray(file.read()), {}
-    end = 0
+    rest, storages, end = file.read(), {}, 0
     for key in keys:
-        dtype, count = readers[3].dtypes[key], int.from_bytes(rest[end : end + 8], "little")
-        start, end = end + 8, end + 8 + count * dtype.itemsize
-        values = torch.frombuffer(rest[start:end], dtype=dtype) if count else torch.empty(0)
-        storages[key] = values.to(dtype)
-
-    def filled(value: Any) -> Any:
-        if isinstance(value, _View):  # as_strided refuses a view that leaves its storage.
-            return storages[value.storage].as_strided(value.shape, value.stride, value.offset)
-        return {k: filled(v) for k, v in value.items()} if isinstance(value, dict) else value
-
-    return filled(content)
+        count = int.from_bytes(rest[end : end + 8], "little")
+        start, end = end + 8, end + 8 + count * readers[3].dtypes[key].itemsize
+        storages[key] = rest[start:end]
+    return readers[3].filled(content, storages.__getitem__)
