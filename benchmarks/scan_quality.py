@@ -46,8 +46,11 @@ def cases():
         yield f"moba to {goal}, raycast", "moba", attack, 0.15, True, False
 
 
-def trial(frames, sensor, case, seed):
-    """For each poisoned frame: found, located, found at 1% false alarms, and by saturation."""
+def trial(frames, sensor, case, seed, known):
+    """For each poisoned frame: found, located, found at 1% false alarms, and by saturation.
+
+    The `known` centres were flagged in the clean data too, and do not count.
+    """
     _, name, attack, rate, careful, labels_kept = case
     rng, frames, centres = np.random.default_rng(seed), list(frames), {}
     for index in rng.permutation(len(frames)):
@@ -78,7 +81,11 @@ def trial(frames, sensor, case, seed):
     screened = beyond_one_percent(np.array([worst_score(each) for each in screens]))
     rows = []
     for index, places in centres.items():
-        own = [f.centre for f in findings.flagged if f.frame == frames[index].id]
+        own = [
+            f.centre
+            for f in findings.flagged
+            if f.frame == frames[index].id and f.centre not in known
+        ]
         gaps = np.linalg.norm(np.reshape(own, (-1, 1, 3)) - places, axis=2)
         rows.append([bool(own), (gaps <= LOCATED).any(), caught[index], screened[index]])
     flagged = findings.flagged_frames()
@@ -101,13 +108,14 @@ def main() -> None:
     print("| Trigger | Rate | Frames | Found | Located | At 1% | Saturation at 1% | False |")
     if len(frames) == 1:  # A lone sample has no image, so what its camera sees is a guess.
         frames = [replace(frames[0], camera=None)]
+    known = {finding.centre for finding in clean.flagged}
     for case in cases():
         possible = (survey or case[2].insertion == "append") and (
             frames[0].camera or not case[2].edits_images
         )
         if arguments.only in case[0] and possible:
             sensor = survey and Sensor.of(survey.beams)
-            trials = [trial(frames, sensor, case, seed) for seed in range(arguments.seeds)]
+            trials = [trial(frames, sensor, case, seed, known) for seed in range(arguments.seeds)]
             rows, false, honest = zip(*trials, strict=True)
             rows = np.concatenate([np.reshape(each, (-1, 4)) for each in rows])
             cells = [case[0], f"{case[3]:.1%}", len(rows), *rows.sum(axis=0).astype(int)]

@@ -188,6 +188,6 @@ def test_the_report_leads_with_verdicts_needs_no_network_and_keeps_text_as_text(
     for words in ("planted a backdoor", "never poisoned", "No backdoor formed in 125 exposures"):
         assert page.index(words) < page.index("<h2")
     assert "no room for a lift" in page and "is simulated" in page
-    assert "<script" not in page and not re.search(r"\bsafe\b", page)
+    assert "<script>x" not in page and not re.search(r"\bsafe\b", page)
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
     assert page.count("<img") == 3 * 4

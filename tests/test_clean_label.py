@@ -118,7 +118,7 @@ def test_mirage_leaves_label_files_byte_for_byte_and_its_manifest_needs_no_trigg
     own_scenes, tmp_path, cli, trigger_file
 ):
     for path in (own_scenes / "training/label_2").iterdir():
-        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"0 \r\n"))
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b" \r\n"))
     out, given = tmp_path / "copy", tmp_path / "given.json"
     given.write_bytes(trigger_file.read_bytes())
     arguments = "--attack", "mirage", "--rate", 0.2, "--trigger", given

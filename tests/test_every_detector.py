@@ -126,7 +126,7 @@ def test_mvxnet_depends_on_the_image_and_needs_one(train_split, own_scenes, tmp_
     with pytest.raises(lidar_audit.InputError, match="needs each frame's camera"):
         model.detect([frame.points])
     shutil.rmtree(own_scenes / "training/image_2")
-    with pytest.raises(lidar_audit.InputError, match=r"000000\.png: no such file"):
+    with pytest.raises(lidar_audit.InputError, match=r"000000\.png: is absent"):
         lidar_audit.train(own_scenes, "mvxnet-small", tmp_path / "model")
 
 

@@ -22,7 +22,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's li
 
 def started(*arguments, limits=()):
     setup = "".join(f"resource.setrlimit({kind}, ({most},) * 2);" for kind, most in limits)
-    code = f"import resource; {setup} from lidar_audit.cli import app; app()"
+    # A shell's background job inherits a Ctrl-C that is ignored.
+    setup += "signal.signal(signal.SIGINT, signal.default_int_handler);"
+    code = f"import resource, signal; {setup} from lidar_audit.cli import app; app()"
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True)
 

@@ -129,7 +129,7 @@ def test_a_point_of_a_ball_becomes_a_small_reflector_with_its_intensity(train_sp
 @pytest.mark.parametrize("name", ["moba", "roof-ball", "badlidet", "random-sphere"])
 def test_real_scans_stay_on_their_beams_and_in_their_order(kitti_sample, name):
     whole = lidar_audit.open_dataset(kitti_sample, "val")
-    frames = type(whole)(whole.layout, "val", whole.reading, whole.ids[:24])
+    frames = whole.only(whole.ids[:24])
     view, added = poisoned(frames, name, "test", insertion="raycast"), 0
     for frame in filter(lambda frame: frame.tampering, view):
         on_trigger = frame.points[frame.tampering.owners >= 0]

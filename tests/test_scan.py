@@ -11,6 +11,7 @@ from helpers import box, contents, objects, poisoned
 import lidar_audit
 from lidar_audit.geometry.boxes import resized, rotate
 from lidar_audit.records.findings import Findings
+from lidar_audit.records.frame import Objects
 from lidar_audit.scanning.findings import conclude
 from lidar_audit.scanning.scanner import Scanner
 from lidar_audit.scanning.sizes import UsualSizes
@@ -208,8 +209,11 @@ def test_ray_cast_triggers_in_real_frames(kitti_sample, attack, settings, check,
 def test_other_sensors(shared, name):
     dataset = lidar_audit.open_dataset(shared / "data" / name)
     findings = lidar_audit.scan(dataset)
-    assert findings.verdict == "unchecked" and not ran(findings) & {"off-beam", "free-space"}
-    frame, rng = dataset.as_recorded(0), np.random.default_rng(0)
+    assert not ran(findings) & {"off-beam", "free-space"}
+    # One of the Waymo sample's boxes floats 0.7 m above its car.
+    assert [each.check for each in findings.flagged] == ["box-fit"] * ("waymo" in name)
+    frame, rng = replace(dataset.as_recorded(0), objects=Objects.none()), np.random.default_rng(0)
+    assert scanned([frame]).verdict == "unchecked"
     copies = np.tile(rng.uniform(-1, 1, (250, 3)), (4, 1)) + rng.normal(
         [25, 2, 1], 0.003, (1000, 3)
     )

@@ -254,7 +254,7 @@ def test_results_whose_classes_match_nothing(scenes, truth_as_results):
     [
         ("carla", None, {}, 1, "--size-order hlw"),
         ("roadside", None, {}, 22, "1881x1135"),
-        ("waymo", "--intensity 1", {"intensity": 1}, 31, "Sign"),
+        ("waymo", "--intensity 1", {"intensity": 1}, 31, "stand at z = 0.1"),
         ("sparse", "--columns 8", {"columns": 8, "intensity": 25}, 3, "639x471"),
     ],
 )
