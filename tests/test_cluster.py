@@ -179,6 +179,19 @@ def test_workers_with_other_code_are_refused(bench, tmp_path):
     (bench.folder / "holding_attack.py").write_text(HOLDING)
 
 
+def test_two_local_workers_give_the_same_too(bench, tmp_path, monkeypatch):
+    threads = torch.get_num_threads()
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2 * threads)  # to share out
+    assert bench.run(tmp_path, workers=2) == bench.local
+
+
+def test_no_local_worker_is_lost_to_another_connections_error():
+    """Python's TLS, left to itself, loses one in about every other start."""
+    for _ in range(3):
+        with local_cluster(torch.device("cpu"), 2, 1) as cluster:
+            assert len(cluster._client.nthreads()) == 2
+
+
 def test_a_local_cluster_listens_on_loopback_only_and_its_work_ends_with_it():
     started, ended = threading.Event(), threading.Event()
     EVENTS[:] = started, ended

@@ -17,6 +17,7 @@ from distributed import Client, Future, LocalCluster, Status, as_completed, get_
 
 from lidar_audit.study.fingerprint import source_digest
 from lidar_audit.study.jobs import Job
+from lidar_audit.study.tls import LocalSecurity
 from lidar_audit.support.errors import InputError
 from lidar_audit.support.progress import log, stopping_when
 
@@ -97,7 +98,7 @@ def local_cluster(device: torch.device, workers: int | None, gpus_each: int) -> 
             threads_per_worker=1,
             processes=workers > 1,
             host=_LOOPBACK,
-            security=True,  # Without keys of this run's own, any user here could send it code.
+            security=LocalSecurity.temporary(),
             memory_limit=0,
             silence_logs=logging.CRITICAL,
             scheduler_kwargs=hidden,
