@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -80,7 +81,9 @@ def _heat_map(sweep: Sweep, quantity: Quantity) -> Figure:
     if quantity.signed:
         scale = Normalize(-reach, reach), harm_in_red
     figure, image = _grid(sweep, list(sweep.axes), entry, *scale)
-    figure.colorbar(image, ax=figure.axes, label=quantity.title, aspect=30, pad=0.02)
+    figure.colorbar(
+        image, ax=figure.axes, label=textwrap.fill(quantity.title, 20), aspect=30, pad=0.02
+    )
     return figure
 
 
