@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -192,10 +193,7 @@ class AnchorHead(nn.Module):
         """The final boxes of one scan."""
         settings = self.settings
         logits = self.class_logits(features).cpu().numpy()
-        # An anchor below the floor in every class gives no box, so it need not be ranked.
-        anchors = np.flatnonzero(logits > _logit(settings.min_score)) // len(self.names)
-        anchors = anchors[np.diff(anchors, prepend=-1) > 0]  # np.unique is slow for many.
-        anchors = anchors[np.argsort(-logits[anchors].max(1), kind="stable")[: settings.candidates]]
+        anchors = _best_rows(logits, _logit(settings.min_score), settings.candidates)
         scores = expit(logits[anchors].astype(np.float64))
         index = torch.from_numpy(anchors).to(self.regress.weight.device)
         residuals, direction_logits = self.box_outputs(features, index)
@@ -216,6 +214,15 @@ class AnchorHead(nn.Module):
         rows, labels = np.nonzero(kept)
         found = Detections(boxes[rows], scores[rows, labels], self.names[labels])
         return found[np.argsort(-found.scores, kind="stable")[: settings.max_boxes]]
+
+
+def _best_rows(logits: Floats, floor: float, count: int) -> Ints:
+    """Up to `count` of those with a class above `floor`, best first, and the earlier of equals."""
+    best = reduce(np.maximum, logits.T)  # Much quicker than a maximum along so short an axis.
+    rows = np.flatnonzero(best > floor)
+    if len(rows) > count:
+        rows = rows[best[rows] >= np.partition(best[rows], -count)[-count]]
+    return rows[np.argsort(-best[rows], kind="stable")[:count]]
 
 
 def _focal(logits: Tensor) -> Tensor:
