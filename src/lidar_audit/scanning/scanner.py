@@ -1,8 +1,6 @@
 """Every check over a data set, with only a summary of each frame in memory."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from lidar_audit.records.frame import Frame, Objects, spread_indices
@@ -10,6 +8,7 @@ from lidar_audit.scanning.checks import beams, boxes, density, rounding, structu
 from lidar_audit.scanning.checks.base import Check, DoesNotApplyError, Spots
 from lidar_audit.scanning.sample import Sample
 from lidar_audit.scanning.scene import Scene
+from lidar_audit.support.parallel import mapped
 from lidar_audit.support.progress import track
 
 CHECKS: tuple[type[Check[Any]], ...] = (
@@ -18,7 +17,7 @@ CHECKS: tuple[type[Check[Any]], ...] = (
     *(boxes.BoxSize, boxes.BoxFit, unlabelled.Unlabelled),
     *(structures.RareShape, structures.RareIntensity, structures.Saturation),
 )
-_SAMPLE_FRAMES, _MOST_THREADS = 24, 4
+_SAMPLE_FRAMES = 24
 
 
 class Summary(NamedTuple):
@@ -39,12 +38,8 @@ class Scanner:
                 self.checks[kind.name] = kind(self.sample)
             except DoesNotApplyError as error:
                 self.reasons[kind.name] = str(error)
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-            summaries = pool.map(lambda index: self.summarise(read(index)), range(frames))
-            try:
-                self.summaries = list(track(summaries, "scanning", frames))
-            finally:
-                pool.shutdown(cancel_futures=True)
+        with mapped(lambda index: self.summarise(read(index)), frames) as summaries:
+            self.summaries = list(track(summaries, "scanning", frames))
         labelled = any(len(summary.objects) for summary in self.summaries)
         for name, check in list(self.checks.items()):
             try:
