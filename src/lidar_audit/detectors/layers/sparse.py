@@ -1,15 +1,15 @@
 """Sparse 3D convolution: gather the rows that meet each kernel tap, multiply, and sum."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numba import njit
 from torch import Tensor, nn
-from torch.nn import functional
 
-from lidar_audit.records.arrays import Ints
+from lidar_audit.records.arrays import Floats, Ints
 
 Triple = tuple[int, int, int]  # z, y, x
 
@@ -35,30 +35,18 @@ class Kernel(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """Which input row meets which output row, as pairs in the order of the kernel's taps."""
+    """For each tap of the kernel, which input rows meet which output rows. None comes twice."""
 
-    inputs: Tensor  # (P,)
-    outputs: Tensor  # (P,)
-    per_tap: list[int]
-    by_input: tuple[Tensor, Tensor]  # the pairs sorted by row, and where each row's start
-    by_output: tuple[Tensor, Tensor]
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    sites: int  # of output rows
 
     @classmethod
     def between(cls, source: Sites, target: Sites, kernel: Kernel, device: torch.device) -> Rules:
         """With `target` the same as `source`, the convolution is a submanifold one."""
-        inputs, outputs, per_tap = _pairs(source.keys, source.shape, target.cells(), *kernel)
-
-        def moved(array: Ints) -> Tensor:
-            return torch.from_numpy(array).to(device)
-
-        def bags(rows: Ints, count: int) -> tuple[Tensor, Tensor]:
-            order, starts = _sort_by_row(rows, count)
-            return moved(order), moved(starts)
-
-        return cls(
-            *(moved(inputs), moved(outputs), per_tap.tolist()),
-            *(bags(inputs, len(source.keys)), bags(outputs, len(target.keys))),
-        )
+        *sides, per_tap = _pairs(source.keys, source.shape, target.cells(), *kernel)
+        inputs, outputs = (torch.from_numpy(s).to(device).split(per_tap.tolist()) for s in sides)
+        return cls(inputs, outputs, len(target.keys))
 
 
 def reached_sites(source: Sites, kernel: Kernel) -> Sites:
@@ -85,33 +73,41 @@ class SparseConv(nn.Module):
 
 
 class _Convolution(torch.autograd.Function):
+    """Tap by tap, so that what is gathered stays in the cache and sums have one order."""
+
     @staticmethod
     def forward(context: Any, rows: Tensor, taps: Tensor, rules: Rules) -> Tensor:
         context.save_for_backward(rows, taps)
         context.rules = rules
-        return _multiply_and_sum(rows.index_select(0, rules.inputs), taps, rules, rules.by_output)
+        result = rows.new_zeros(rules.sites, taps.shape[2])
+        for tap, inputs, outputs in zip(taps, rules.inputs, rules.outputs, strict=True):
+            _add(result, outputs, rows.index_select(0, inputs) @ tap)
+        return result
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, None]:
-        (rows, taps), rules = context.saved_tensors, context.rules
-        arriving = gradients[0].index_select(0, rules.outputs)
-        gathered = rows.index_select(0, rules.inputs)
-        parts = zip(gathered.split(rules.per_tap), arriving.split(rules.per_tap), strict=True)
-        for_taps = torch.stack([inputs.T @ outputs for inputs, outputs in parts])
-        if not context.needs_input_grad[0]:
-            return None, for_taps, None
-        return _multiply_and_sum(arriving, taps.mT, rules, rules.by_input), for_taps, None
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        (rows, taps), rules, gradient = context.saved_tensors, context.rules, gradients[0]
+        for_rows, for_taps = rows.new_zeros(rows.shape), []
+        for tap, inputs, outputs in zip(taps, rules.inputs, rules.outputs, strict=True):
+            arriving = gradient.index_select(0, outputs)
+            for_taps.append(rows.index_select(0, inputs).T @ arriving)
+            if context.needs_input_grad[0]:
+                _add(for_rows, inputs, arriving @ tap.T)
+        return for_rows, torch.stack(for_taps), None
 
 
-def _multiply_and_sum(
-    pairs: Tensor, taps: Tensor, rules: Rules, bags: tuple[Tensor, Tensor]
-) -> Tensor:
-    products = pairs.new_empty(len(pairs), taps.shape[2])
-    parts = zip(pairs.split(rules.per_tap), taps, products.split(rules.per_tap), strict=True)
-    for part, tap, product in parts:
-        torch.mm(part, tap, out=product)
-    # Quicker than index_add, and its sums come out the same on every run and device.
-    return functional.embedding_bag(bags[0], products, bags[1], mode="sum")
+def _add(rows: Tensor, index: Tensor, values: Tensor) -> None:
+    if rows.is_cpu:  # where `index_add_` takes longer than the multiplication
+        _add_rows(rows.numpy(), index.numpy(), values.numpy())
+    else:
+        rows.index_add_(0, index, values)
+
+
+@njit(cache=True)
+def _add_rows(rows: Floats, index: Ints, values: Floats) -> None:
+    for k, row in enumerate(index):
+        for c in range(rows.shape[1]):
+            rows[row, c] += values[k, c]
 
 
 @njit(cache=True)
@@ -164,16 +160,3 @@ def _reached(
                     keys[used] = ((cell[0] * shape[1] + z) * shape[2] + y) * shape[3] + x
                     used += 1
     return keys[:used]
-
-
-@njit(cache=True)
-def _sort_by_row(rows: Ints, count: int) -> tuple[Ints, Ints]:
-    ends = np.zeros(count, np.int32)
-    for row in rows:
-        ends[row] += 1
-    ends[:] = np.cumsum(ends)
-    order = np.empty(len(rows), np.int32)
-    for pair in range(len(rows) - 1, -1, -1):
-        ends[rows[pair]] -= 1
-        order[ends[rows[pair]]] = pair
-    return order, ends
