@@ -30,6 +30,15 @@ def test_farthest_points_against_a_distance_matrix(width):
     assert farthest_points(rows, 40).tolist() == expected
 
 
+def test_of_equally_far_points_the_earliest_is_taken():
+    grid = np.indices((20, 20, 2)).reshape(3, -1).T
+    rows = np.random.default_rng(0).permutation(np.r_[grid, grid[:99]]).astype(np.float32)
+    distances, expected = cdist(rows, rows, "sqeuclidean"), [0]
+    while len(expected) < 820:
+        expected.append(distances[expected].min(axis=0).argmax())
+    assert farthest_points(rows, 820).tolist() == expected
+
+
 def test_shell_queries_against_a_distance_matrix():
     xyz = np.random.default_rng(0).uniform(0, 4, (500, 3)).astype(np.float32)
     centres = np.r_[xyz[:20], xyz[:20] + 0.1, np.full((1, 3), 99, np.float32)]

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from lidar_audit.detectors.layers import winograd
 from lidar_audit.detectors.layers.counted_norm import counted_norm
 from lidar_audit.detectors.layers.neighbourhoods import EMPTY, PADDING, Known, Plan, plan, tiles
+from lidar_audit.detectors.layers.rows import as_affine
 from lidar_audit.records.arrays import Ints
 
 _CHUNK = 1 << 18  # gathered values at a time, to stay within a core's cache
@@ -41,7 +42,7 @@ class IndexedMap(NamedTuple):
 
     def normalised(self, norm: nn.BatchNorm3d) -> IndexedMap:
         """Batch norm in eval mode and ReLU, on each layer of a column."""
-        scale, shift = _as_affine(norm)
+        scale, shift = as_affine(norm)
         rows = torch.addcmul(shift, self.rows.unflatten(1, (-1, len(scale))), scale).relu_()
         rows[PADDING] = 0
         return IndexedMap(rows.flatten(1), self.of_cell)
@@ -77,14 +78,14 @@ class Layer(NamedTuple):
     @classmethod
     def folded(cls, conv: Conv, norm: nn.BatchNorm2d) -> Layer:
         """With batch norm in eval mode."""
-        scale, shift = _as_affine(norm)
+        scale, shift = as_affine(norm)
         shape = (-1, 1, 1) if isinstance(conv, nn.ConvTranspose2d) else (-1, 1, 1, 1)
         return cls.of(conv, conv.weight * scale.view(shape))._replace(shift=shift)
 
     @classmethod
     def of_volume(cls, conv: nn.Conv3d, norm: nn.BatchNorm3d, depth: int) -> Layer:
         """The same in 3D, where a row holds a column's `depth` layers one after another."""
-        scale, shift = _as_affine(norm)
+        scale, shift = as_affine(norm)
         padding = (int(conv.padding[0]),) * 2
         # Which layer each tap of the kernel reads, for each layer of the output.
         reads = nn.functional.pad(torch.eye(depth), padding).unfold(1, 3, conv.stride[0])
@@ -126,9 +127,3 @@ class Layer(NamedTuple):
         index = source.of_cell[:, :, None, :, None] * stride**2 + within
         rows = (source.rows[first:] @ self.kernel).view(-1, self.kernel.shape[1] // stride**2)
         return rows, index.reshape(scans, height * stride, width * stride)
-
-
-def _as_affine(norm: nn.BatchNorm2d | nn.BatchNorm3d) -> tuple[Tensor, Tensor]:
-    assert norm.running_mean is not None and norm.running_var is not None
-    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    return scale, norm.bias - norm.running_mean * scale

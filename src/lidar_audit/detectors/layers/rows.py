@@ -1,6 +1,7 @@
 """Layers over tables with one row for each point or voxel."""
 
-from itertools import pairwise
+from itertools import batched, pairwise
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -26,7 +27,23 @@ def perceptron(
     return nn.Sequential(*layers)
 
 
+def as_affine(norm: nn.modules.batchnorm._BatchNorm) -> tuple[Tensor, Tensor]:
+    """The scale and shift of batch norm in eval mode."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    return scale, norm.bias - norm.running_mean * scale
+
+
+def folded(layers: Any) -> list[tuple[Tensor, Tensor]]:
+    """The weights and biases of a `perceptron` with biases, with its norms in eval mode."""
+    result = []
+    for linear, norm, _ in batched(layers, 3, strict=True):
+        scale, shift = as_affine(norm)
+        result.append((linear.weight * scale[:, None], linear.bias * scale + shift))
+    return result
+
+
 def group_max(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    """`(count, C)` maxima of `(K, C)` values that are not negative, by their `(K,)` groups."""
+    """`(count, C)` maxima of zero and the `(K, C)` values, by their `(K,)` groups."""
     peaks = values.new_zeros(count, values.shape[1])
     return peaks.scatter_reduce(0, groups[:, None].expand_as(values), values, "amax")

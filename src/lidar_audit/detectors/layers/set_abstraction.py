@@ -9,7 +9,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from lidar_audit.detectors.layers.rows import group_max, perceptron
+from lidar_audit.detectors.layers.rows import folded, group_max, perceptron
 from lidar_audit.detectors.layers.searches import neighbours
 from lidar_audit.support.settings import Settings
 
@@ -105,7 +105,12 @@ def _pooled(
         real[:, 0] = True
         owners, points = real.nonzero()[:, 0], near[real]
         offsets = xyz.index_select(0, points) - centres.index_select(0, owners)
-        rows = layers(torch.cat([offsets, features.index_select(0, points)], dim=1))
+        (weight, bias), *later = folded(layers)
+        # A point's features add the same to each of its centres.
+        rows = nn.functional.linear(features, weight[:, 3:], bias).index_select(0, points)
+        rows.addmm_(offsets, weight[:, :3].T)
+        for weight, bias in later:
+            rows = nn.functional.linear(rows.relu_(), weight, bias)
         pooled.append(group_max(rows, owners, len(centres)))
     return torch.cat(pooled, dim=1)
 
