@@ -23,9 +23,10 @@ from lidar_audit.records.sample import Sample
 
 WORK = ("detection", "a triggered copy", "training step")
 FIRST_DETECTION = """
-import sys, numpy, lidar_audit
+import os, sys, numpy, lidar_audit
 detector = lidar_audit.load_detector("pointpillars", sys.argv[1], device="cpu")
 detector.detect([numpy.load(sys.argv[2])["points"]])
+os._exit(0)
 """
 
 
@@ -81,7 +82,7 @@ def beside_peer(args, scratch):
     first = sys.executable, "-c", FIRST_DETECTION, scratch / "pointpillars.pth"
     compared(
         "start to first detection",
-        of_three(lambda: seconds(theirs, "start", scratch)),
+        of_three(lambda: seconds(output, args.peer, peer_side.__file__, "start", scratch)),
         of_three(lambda: seconds(output, *first, scratch / "frame-0000.npz")),
     )
     if args.ap:

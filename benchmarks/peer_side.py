@@ -1,6 +1,7 @@
 """MMDetection3D's half of `beside_peer`. It runs in the peer's Python, and prints JSON."""
 
 import json
+import os
 import sys
 import types
 from pathlib import Path
@@ -73,6 +74,7 @@ def start(folder):
     network = init_model(config("pointpillars"), device="cpu")
     network.load_state_dict(torch.load(Path(folder, "pointpillars.pth")))
     inference_detector(network, np.load(Path(folder, "frame-0000.npz"))["points"])
+    os._exit(0)  # Shutting down is not part of the start.
 
 
 def average_precision(folder):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lidar_audit.api.data import Data, opened
 from lidar_audit.detectors.base import Detector
 from lidar_audit.detectors.loading import Blueprint, choose_device
 from lidar_audit.records.frame import Frames
@@ -12,6 +11,7 @@ from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import PathLike, new_folder, require_new, require_outside
 from lidar_audit.support.progress import track
 from lidar_audit.support.settings import Settings, Table, nested
+lazy from lidar_audit.api.data import Data, opened
 lazy from lidar_audit.data.folder import FolderDataset
 lazy from lidar_audit.data.formats import as_folder
 lazy from lidar_audit.data.results import format_detections

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -194,7 +193,7 @@ class AnchorHead(nn.Module):
         settings = self.settings
         logits = self.class_logits(features).cpu().numpy()
         anchors = _best_rows(logits, _logit(settings.min_score), settings.candidates)
-        scores = expit(logits[anchors].astype(np.float64))
+        scores = torch.from_numpy(logits[anchors]).double().sigmoid().numpy()
         index = torch.from_numpy(anchors).to(self.regress.weight.device)
         residuals, direction_logits = self.box_outputs(features, index)
         boxes = decode(residuals.cpu().numpy(), grid.boxes(anchors))
