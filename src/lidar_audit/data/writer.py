@@ -35,6 +35,10 @@ class Writer(ABC):
             except OSError:  # Some file systems have no links.
                 shutil.copyfile(other / file, self.root / file)
 
+    def protect_frame(self, frame_id: str) -> None:
+        for file in self.FILES.values():
+            (self.root / file.format(frame_id)).chmod(0o444)
+
     def write_splits(self, splits: Mapping[str, Sequence[str]]) -> None:
         for name, ids in splits.items():
             text = "".join(f"{frame_id}\n" for frame_id in ids)

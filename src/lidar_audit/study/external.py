@@ -19,7 +19,6 @@ from lidar_audit.support.errors import InputError
 from lidar_audit.support.files import new_folder, write_text
 from lidar_audit.support.progress import log
 
-_FRAME_FILES = ("training/*/*", "points/*", "labels/*")
 _INSTRUCTIONS = """\
 Train these models with your own framework, and run each on the val split of the data sets named.
 Then repeat the same `lidar-audit run`, which reads the results.
@@ -132,9 +131,8 @@ class ExternalLab(Lab[str]):
             clean = self._export(None) if manifest else None
             log.info("export %s", path)
             with new_folder(path) as folder:
-                export(self.frames, self.splits, manifest, folder, clean)
-                for file in (f for part in _FRAME_FILES for f in folder.glob(part)):
-                    file.chmod(0o444)  # An edit in one export would show in the others.
+                # An edit in one export would show in the others.
+                export(self.frames, self.splits, manifest, folder, clean, read_only=True)
         return path
 
     def _relative(self, path: Path) -> str:
