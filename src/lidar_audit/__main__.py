@@ -1,4 +1,4 @@
-from lidar_audit.cli import app
+from lidar_audit.cli import main
 
 if __name__ == "__main__":
-    app(prog_name="lidar-audit")
+    main()
