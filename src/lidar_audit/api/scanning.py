@@ -68,7 +68,7 @@ def _note_faults(dataset: FolderDataset) -> None:
     faults = Faults(dataset.reading, dataset.layout.is_kitti)
     for index in spread_indices(len(dataset), _FRAMES_FOR_FAULTS):
         faults.add(dataset.as_recorded(index))
-    for fault in faults.found()[:1]:
+    if fault := next(faults.found(), None):
         log.warning("warning: the label checks will mislead, as %s", fault)
 
 

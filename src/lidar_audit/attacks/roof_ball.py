@@ -6,20 +6,19 @@ from pydantic import Field
 from lidar_audit.attacks.dirty_label import DirtyLabelAttack
 from lidar_audit.attacks.window_plate import WindowPlate
 from lidar_audit.geometry.boxes import bottoms
+from lidar_audit.geometry.ground import KITTI_SENSOR_HEIGHT
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Frame
 from lidar_audit.sensor.beams import HDL64E, Rays
 from lidar_audit.sensor.raycast import ELLIPSOID, Solid, cast
 from lidar_audit.sensor.rescan import Surfaces
 
-_SENSOR_HEIGHT = 1.73  # metres, on KITTI's car
-
 
 class _OnBeams(DirtyLabelAttack):
     def trigger_in(self, frame: Frame, row: int, rng: np.random.Generator) -> Floats:
         """With no camera, z may count from anywhere, so the beams start at a usual height."""
         box = frame.objects.boxes[row].copy()
-        rise = 0 if frame.camera else bottoms(box) + _SENSOR_HEIGHT
+        rise = 0 if frame.camera else bottoms(box) + KITTI_SENSOR_HEIGHT
         box[2] -= rise
         return self.trigger(box, rng) + np.array([0, 0, rise, 0])
 

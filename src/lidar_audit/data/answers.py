@@ -12,7 +12,7 @@ from lidar_audit.data.kitti.labels import (
     read_results,
     results_from_detections,
 )
-from lidar_audit.data.kitti.reader import ALL_ROUND, KittiReader
+from lidar_audit.data.kitti.reader import KittiReader, labelled_in_view
 from lidar_audit.data.layout import ALL, Layout, frames_folder
 from lidar_audit.data.reading import Reading, as_option
 from lidar_audit.data.results import is_kitti_text, read_result_file
@@ -79,7 +79,7 @@ class _Source:
             whole = self.folder.absolute()
             own = {"label_folder": whole.name, "format": "kitti" if self.in_kitti_form else "plain"}
             self.layout = Layout.around(whole.parent, reading.model_copy(update=own))
-        self.on_images = self.in_kitti_form and reading.camera and self.folder.name != ALL_ROUND
+        self.on_images = self.in_kitti_form and labelled_in_view(self.folder, reading)
 
     def to_score(self, answered: set[str], split: str | None) -> list[str]:
         """The named split; else the shortest list that holds every result; else all frames."""

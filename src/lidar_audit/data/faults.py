@@ -97,11 +97,8 @@ class Faults:
         self.empty += (count_points(frame.points, objects.boxes) == 0)[near].tolist()
         self.lifts += _lifts(frame.points, objects.boxes[near])
 
-    def found(self) -> list[str]:
+    def found(self) -> Iterator[str]:
         """Each with what settles it. One fault often brings on those after it."""
-        return list(self._found())
-
-    def _found(self) -> Iterator[str]:
         reading = self.reading
         if self.blind_frames == self.frames:
             yield (

@@ -12,9 +12,8 @@ from lidar_audit.data.layout import ALL, POISON_NOTICE
 from lidar_audit.data.nuscenes.dataset import NuScenesDataset
 from lidar_audit.data.rows import KITTI_NAMES
 from lidar_audit.geometry.boxes import bottoms, count_points
+from lidar_audit.geometry.ground import KITTI_SENSOR_HEIGHT
 from lidar_audit.support.progress import track
-
-_KITTI_GROUND = -1.7  # metres
 
 
 class Inspection(BaseModel):
@@ -74,7 +73,7 @@ def _of_folder(dataset: FolderDataset) -> Inspection:
         for symptom in filter(symptoms.get, symptoms):
             frames_with[symptom].append(frame.id)
 
-    warnings = faults.found() + [
+    warnings = list(faults.found()) + [
         f"{len(ids)} of {len(dataset)} frames (first: {ids[0]}) have {symptom}"
         for symptom, ids in frames_with.items()
     ]
@@ -90,10 +89,10 @@ def _of_folder(dataset: FolderDataset) -> Inspection:
         warnings.append(f"{reason}, so it serves for scan and detect only")
     elif not objects.keys() & USUAL_SIZES.keys():
         warnings.append("no object is a Car, Pedestrian or Cyclist, which is all that AP counts")
-    if len(grounds) >= 3 and abs((ground := np.median(grounds)) - _KITTI_GROUND) > 0.8:
+    if len(grounds) >= 3 and abs((ground := np.median(grounds)) + KITTI_SENSOR_HEIGHT) > 0.8:
         warnings.append(
             f"objects stand at z = {ground:.1f} m, but the bundled detectors' bounds and anchors "
-            f"expect {_KITTI_GROUND}"
+            f"expect {-KITTI_SENSOR_HEIGHT:.1f}"
         )
     if foreign := sorted(set(objects) - set(KITTI_NAMES)):
         warnings.append(f"not KITTI's class names: {', '.join(foreign)}; --class-map renames them")

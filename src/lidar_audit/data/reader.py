@@ -20,8 +20,6 @@ from lidar_audit.support.errors import InputError
 class Reader(ABC):
     """A user's own implements the first two methods, and `boxes` if there are labels."""
 
-    has_camera = False
-
     def __init__(self, folder: Path, reading: Reading) -> None:
         self.folder, self.reading = folder, reading
 

@@ -40,8 +40,8 @@ class Survey:
             faults.add(frame)
             outlines.append(replace(frame, points=np.zeros((0, 4), np.float32)))
             digests.append(_digest(frame.points) if len(frame.points) else "")
-        if found := faults.found():
-            raise InputError(f"{dataset.root}, split '{dataset.split}': {found[0]}")
+        if fault := next(faults.found(), None):
+            raise InputError(f"{dataset.root}, split '{dataset.split}': {fault}")
         return cls(dataset, outlines, digests)
 
     def holding(self, *names: str, most: int | None = None) -> Survey:

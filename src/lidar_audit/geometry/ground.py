@@ -6,7 +6,7 @@ from numba import njit
 from lidar_audit.records.arrays import Floats
 from lidar_audit.records.frame import Frame
 
-_KITTI_ROAD = (0.0, 0.0, -1.73)
+KITTI_SENSOR_HEIGHT = 1.73  # metres above the road
 
 
 def ground_of(frame: Frame) -> Floats:
@@ -18,7 +18,7 @@ def fit_ground(points: Floats) -> Floats:
     """Fit `(a, b, c)` to `(N, 3+)` points: start level with the low ones, then narrow in."""
     xyz = points[:: len(points) // 2000 + 1, :3].astype(np.float64)
     if len(xyz) < 10:
-        return np.array(_KITTI_ROAD)
+        return np.array([0, 0, -KITTI_SENSOR_HEIGHT])
     design, z = np.column_stack([xyz[:, :2], np.ones(len(xyz))]), xyz[:, 2]
     plane = np.array([0, 0, np.quantile(z, 0.2)])
     # A weak pull towards level keeps the fit defined where little road is in sight.

@@ -24,12 +24,17 @@ from lidar_audit.support.errors import InputError
 
 BLANK = "lidar-audit blank"
 """A note in a PNG that only gives the size of the view."""
-ALL_ROUND = "label_all"
+_ALL_ROUND = "label_all"
 """Where Waymo's converters put the objects of every camera, and those of none."""
 
 
+def labelled_in_view(labels: Path | None, reading: Reading) -> bool:
+    """Whether a folder of KITTI labels covers the camera's view alone."""
+    return reading.camera and not (labels and labels.name == _ALL_ROUND)
+
+
 class KittiReader(PlainReader):
-    SCANS, LABELS = "velodyne", (ALL_ROUND, "label_2")
+    SCANS, LABELS = "velodyne", (_ALL_ROUND, "label_2")
 
     def __init__(self, folder: Path, reading: Reading) -> None:
         super().__init__(folder, reading)
@@ -38,8 +43,8 @@ class KittiReader(PlainReader):
         )
         self._images = [FrameFiles(child(folder, "image_2"), kind) for kind in (".png", ".jpg")]
         self._calibrated = self._calibrations.folder.is_dir()
-        all_round = bool(self.label_files and self.label_files.folder.name == ALL_ROUND)
-        self.has_camera = reading.camera and self._calibrated and not all_round
+        labels = self.label_files.folder if self.label_files else None
+        self.has_camera = self._calibrated and labelled_in_view(labels, reading)
 
     def no_labels(self) -> str | None:
         uncalibrated = None if self._calibrated else "its labels need a calib folder"

@@ -10,11 +10,11 @@ import numpy as np
 from lidar_audit.data.simulated import shapes
 from lidar_audit.data.simulated.shapes import Body
 from lidar_audit.geometry.boxes import rotate
+from lidar_audit.geometry.ground import KITTI_SENSOR_HEIGHT
 from lidar_audit.geometry.overlap import free_standing
 from lidar_audit.records.arrays import Floats, Names
 from lidar_audit.sensor.raycast import COLUMN, Solid
 
-SENSOR_HEIGHT = 1.73
 MAX_REACH = 80.0
 PROFILE_REACHES = np.r_[0, np.geomspace(3, MAX_REACH, 90)].astype(np.float32)
 _OWN_CAR = np.array([[0, 0, 0, 7.0, 2.6, 2, 0]])
@@ -50,7 +50,7 @@ class Street:
             offset=rng.uniform(0, half_width - 3.5),
             half_width=half_width,
             kerb=rng.uniform(0.03, 0.15),
-            plane=np.array([rng.gauss(0, 0.006), rng.gauss(0, 0.01), -SENSOR_HEIGHT]),
+            plane=np.array([rng.gauss(0, 0.006), rng.gauss(0, 0.01), -KITTI_SENSOR_HEIGHT]),
             waves=np.array(waves),
         )
 

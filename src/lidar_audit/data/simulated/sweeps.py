@@ -7,7 +7,8 @@ from random import Random
 import numpy as np
 
 from lidar_audit.data.simulated.returns import Returns, sweep
-from lidar_audit.data.simulated.street import SENSOR_HEIGHT, Street
+from lidar_audit.data.simulated.street import Street
+from lidar_audit.geometry.ground import KITTI_SENSOR_HEIGHT
 from lidar_audit.records.arrays import Floats, Mask
 from lidar_audit.records.frame import Frame, Objects
 from lidar_audit.sensor.beams import HDL32E
@@ -15,7 +16,7 @@ from lidar_audit.sensor.raycast import COLUMN
 from lidar_audit.support.randomness import generator
 
 _HALF_VIEW = np.radians(50)  # Nothing stands beside or behind the car.
-_RISE = 1.84 - SENSOR_HEIGHT  # metres by which nuScenes mounts its sensor higher
+_RISE = 1.84 - KITTI_SENSOR_HEIGHT  # metres by which nuScenes mounts its sensor higher
 _BEAMS = HDL32E._replace(heights=HDL32E.heights + _RISE)
 _SECONDS_PER_SWEEP = 0.05
 _TOP_SPEED = 12.0  # metres a second
