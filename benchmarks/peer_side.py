@@ -14,6 +14,7 @@ CONFIGS = {
     "pointpillars": "pointpillars/pointpillars_hv_secfpn_8xb6-160e_kitti-3d-3class.py",
     "second": "second/second_hv_secfpn_8xb6-80e_kitti-3d-3class.py",
 }
+SCANS = ("points", "triggered")
 CAR = 2
 MIN_SCORE = 1e-3  # so low that a full set of candidates enters suppression
 
@@ -29,7 +30,10 @@ def saved_frames(folder):
 
 
 def model(name, folder):
-    """Seconds of detection, of detection with a trigger, and of a step; and each step's loss."""
+    """Seconds of detection, of detection with a trigger, and of a step; and what `step` gave.
+
+    The head's outputs are left in `folder`.
+    """
     import spconv.pytorch.ops
     from mmdet3d.registry import MODELS
     from mmdet3d.structures import Det3DDataSample, LiDARInstance3DBoxes
@@ -41,9 +45,8 @@ def model(name, folder):
     settings = Config.fromfile(config(name)).model
     settings.test_cfg.score_thr = MIN_SCORE
     torch.manual_seed(0)
-    network, frames, losses = MODELS.build(settings), saved_frames(folder), []
+    network, frames, steps = MODELS.build(settings), saved_frames(folder), []
     network.init_weights()
-    torch.save(network.state_dict(), Path(folder, f"{name}.pth"))
 
     def run(points, boxes, mode):
         item = Det3DDataSample(metainfo={"box_type_3d": LiDARInstance3DBoxes})
@@ -57,15 +60,30 @@ def model(name, folder):
             return network.train(training)(**network.data_preprocessor(batch, training), mode=mode)
 
     def step(frame):
+        network.zero_grad()
         loss = network.parse_losses(run(frame["points"], frame["boxes"], "loss"))[0]
         loss.backward()
-        losses.append(loss.item())
+        steps.append([loss.item(), gradient_norm(network)])
 
-    times = [
-        median_seconds(lambda frame, key=key: run(frame[key], frame["boxes"], "predict"), frames)
-        for key in ("points", "triggered")
-    ]
-    return [*times, median_seconds(step, frames)], losses
+    def detection(number, key):
+        elapsed = seconds(run, frames[number][key], frames[number]["boxes"], "predict")
+        np.save(Path(folder, f"{key}-{number}"), torch.cat([o[0][0] for o in last["outputs"]]))
+        return elapsed
+
+    # With untrained statistics, the outputs would hardly depend on the scan.
+    for norm in network.modules():
+        if isinstance(norm, torch.nn.modules.batchnorm._BatchNorm):
+            norm.momentum = 1
+    run(frames[0]["points"], frames[0]["boxes"], "loss")
+    torch.save(network.state_dict(), Path(folder, f"{name}.pth"))
+    last = {}
+    network.bbox_head.register_forward_hook(lambda *call: last.update(outputs=call[2]))
+    times = [[detection(number, key) for key in SCANS] for number in range(len(frames))]
+    return [*np.median(times[1:], axis=0), median_seconds(step, frames)], steps
+
+
+def gradient_norm(network):
+    return sum(p.grad.square().sum().item() for p in network.parameters()) ** 0.5
 
 
 def start(folder):
