@@ -64,6 +64,17 @@ def test_changed_weights_are_noticed(model, train_split):
         assert_as_dense(model, train_split[0].points)
 
 
+def test_any_number_of_threads(model, train_split):
+    usual = torch.get_num_threads()
+    try:
+        for threads in (2, 5):
+            torch.set_num_threads(threads)
+            assert_as_dense(model, train_split[threads].points)
+            test_training_gives_the_dense_values_gradients_and_statistics(0.2, 1)
+    finally:
+        torch.set_num_threads(usual)
+
+
 @pytest.mark.parametrize("occupied", [0, 0.003, 0.2, 1])
 @pytest.mark.parametrize("first_stride", [1, 2])
 def test_training_gives_the_dense_values_gradients_and_statistics(occupied, first_stride):

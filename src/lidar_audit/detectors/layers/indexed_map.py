@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numba import njit
 from torch import Tensor, nn
 
 from lidar_audit.detectors.layers import winograd
 from lidar_audit.detectors.layers.counted_norm import counted_norm
-from lidar_audit.detectors.layers.neighbourhoods import EMPTY, PADDING, Known, Plan, plan, tiles
+from lidar_audit.detectors.layers.neighbourhoods import EMPTY, PADDING, Known, plan, tiles
 from lidar_audit.detectors.layers.rows import as_affine
-from lidar_audit.records.arrays import Ints
+from lidar_audit.detectors.layers.threads import in_parts
+from lidar_audit.records.arrays import Floats, Ints
 
-_CHUNK = 1 << 18  # gathered values at a time, to stay within a core's cache
+_ROWS_AT_ONCE = 500  # to stay within a core's cache
 
 type Conv = nn.Conv2d | nn.ConvTranspose2d
 
@@ -35,7 +37,7 @@ class IndexedMap(NamedTuple):
 
     def trained(self, conv: Conv, norm: nn.BatchNorm2d) -> IndexedMap:
         """A convolution as `Layer` takes it, batch norm in training, and ReLU."""
-        rows, index = Layer.of(conv, conv.weight).linear(self)
+        rows, index = Layer.of(conv, conv.weight).applied(self)
         return IndexedMap(
             counted_norm(rows, np.bincount(index.ravel(), None, len(rows)), norm), index
         )
@@ -61,7 +63,7 @@ class Layer(NamedTuple):
     kernel: Tensor  # (36, in, out) on tiles; else (9 * in, out), or (in, stride^2 * out)
     stride: int
     transposed: bool = False
-    shift: Tensor | None = None
+    shift: Tensor | None = None  # of a folded layer, which ends in ReLU and has no gradients
 
     @classmethod
     def of(cls, conv: Conv, weight: Tensor) -> Layer:
@@ -94,36 +96,52 @@ class Layer(NamedTuple):
         return layer._replace(shift=shift.repeat(len(weight)))
 
     def activated(self, source: IndexedMap, known: Step | None = None) -> IndexedMap:
-        """Of a folded layer, with ReLU. The rows of `source` start with those that are `known`."""
-        assert self.shift is not None
-        rows, index = self.linear(source, known)
-        rows = rows.add_(self.shift).relu_()
+        """Of a folded layer. The rows of `source` start with those that are `known`."""
+        rows, index = self.applied(source, known)
         if known:
             return IndexedMap(torch.cat([known.after.rows, rows]), index)
         rows[PADDING] = 0
         return IndexedMap(rows, index)
 
-    def linear(self, source: IndexedMap, known: Step | None = None) -> tuple[Tensor, Ints]:
+    def applied(self, source: IndexedMap, known: Step | None = None) -> tuple[Tensor, Ints]:
         """The rows that are not known yet, and the output's index."""
         if self.transposed:
             return self._upsampled(source, len(known.before.rows) if known else 0)
         like = known and Known(known.before.of_cell, known.after.of_cell, len(known.after.rows))
-        wanted = plan(source.of_cell, self.stride, like)
+        wanted, rows = plan(source.of_cell, self.stride, like), source.rows
         if self.stride > 1:
-            return self._gathered(source.rows, wanted), wanted.of_cell
-        rows = winograd.convolve(source.rows, self.kernel, *tiles(wanted), len(wanted.taps))
+            return self._product(rows, wanted.taps), wanted.of_cell
+        rows = winograd.convolve(rows, self.kernel, *tiles(wanted), len(wanted.taps), self.shift)
         return rows, wanted.of_cell
-
-    def _gathered(self, rows: Tensor, wanted: Plan) -> Tensor:
-        taps, width = torch.from_numpy(wanted.taps), len(self.kernel)
-        # With gradients, each part would make a whole table of them.
-        parts = [taps] if torch.is_grad_enabled() else taps.split(max(_CHUNK // width, 512))
-        patches = (rows.index_select(0, part.flatten()).view(-1, width) for part in parts)
-        return torch.cat([patch @ self.kernel for patch in patches])
 
     def _upsampled(self, source: IndexedMap, first: int) -> tuple[Tensor, Ints]:
         stride, (scans, height, width) = self.stride, source.of_cell.shape
         within = np.arange(stride**2, dtype=np.int32).reshape(stride, 1, stride)
         index = source.of_cell[:, :, None, :, None] * stride**2 + within
-        rows = (source.rows[first:] @ self.kernel).view(-1, self.kernel.shape[1] // stride**2)
+        rows = self._product(source.rows[first:]).view(-1, self.kernel.shape[1] // stride**2)
         return rows, index.reshape(scans, height * stride, width * stride)
+
+    def _product(self, rows: Tensor, taps: Ints | None = None) -> Tensor:
+        """With the kernel: of each row, or of the rows side by side that `(R, 9)` taps name."""
+        width, outputs = self.kernel.shape
+        if self.shift is None:
+            if taps is not None:
+                rows = rows.index_select(0, torch.from_numpy(taps).flatten()).view(-1, width)
+            return rows @ self.kernel
+        source, kernel, shift = (t.detach().numpy() for t in (rows, self.kernel, self.shift))
+        result = np.empty((len(rows if taps is None else taps), outputs), source.dtype)
+
+        def compute(part: slice) -> None:
+            patches = source[part] if taps is None else source.take(taps[part], axis=0)
+            own = np.matmul(patches.reshape(-1, width), kernel, out=result[part])
+            _activate(own.reshape(-1, len(shift)), shift)
+
+        list(in_parts(compute, len(result), _ROWS_AT_ONCE))
+        return torch.from_numpy(result)
+
+
+@njit(cache=True, nogil=True)
+def _activate(rows: Floats, shift: Floats) -> None:
+    for r in range(len(rows)):
+        for c in range(len(shift)):
+            rows[r, c] = max(rows[r, c] + shift[c], rows.dtype.type(0))

@@ -4,7 +4,6 @@ A 6 x 6 tile and the kernel are each turned into the values of a polynomial at 3
 the convolution is 36 matrix products, from which the 4 x 4 outputs are interpolated.
 """
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from lidar_audit.detectors.layers.threads import in_parts
 from lidar_audit.records.arrays import Floats, Ints
 
 # With infinity, six places. These round less in float32 than the usual 0, 1 and 2.
@@ -30,50 +30,59 @@ def transformed(weight: Tensor) -> Tensor:
     return (torch.kron(powers, powers) @ taps).view(-1, weight.shape[1], len(weight))
 
 
-def convolve(rows: Tensor, kernel: Tensor, reads: Ints, gives: Ints, count: int) -> Tensor:
-    """`(count, out)`, from `(R, in)` rows, a transformed kernel, and `neighbourhoods.tiles`."""
-    return _Convolution.apply(rows, kernel, reads, gives, count)
+def convolve(
+    rows: Tensor, kernel: Tensor, reads: Ints, gives: Ints, count: int, shift: Tensor | None = None
+) -> Tensor:
+    """`(count, out)`, from `(R, in)` rows, a transformed kernel, and `neighbourhoods.tiles`.
+
+    With `shift`, that is added and ReLU follows, and there are no gradients.
+    """
+    return _Convolution.apply(rows, kernel, reads, gives, count, shift)
 
 
 class _Convolution(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, rows: Tensor, kernel: Tensor, reads: Ints, gives: Ints, count: int
-    ) -> Tensor:
-        context.save_for_backward(rows, kernel)
+    def forward(context: Any, *arguments: Any) -> Tensor:
+        *tensors, reads, gives, count, shift = arguments
+        context.save_for_backward(*tensors)
         context.tiles = reads, gives
-        result = rows.new_zeros(count, kernel.shape[2])
-        for own_reads, own_gives in _parts(reads, gives):
-            _collect(_spread(rows, own_reads) @ kernel, own_gives, result)
-        return result
+        rows, kernel = (tensor.detach().numpy() for tensor in tensors)
+        result = np.zeros((count, kernel.shape[2]), rows.dtype)
+        added = None if shift is None else shift.detach().numpy()
+
+        def compute(part: slice) -> None:
+            _collect(_spread(rows, reads[part]) @ kernel, gives[part], result, added)
+
+        list(in_parts(compute, len(reads), _TILES_AT_ONCE))
+        return torch.from_numpy(result)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (rows, kernel), gradient = context.saved_tensors, gradients[0].contiguous()
-        for_rows, for_kernel = torch.zeros_like(rows), torch.zeros_like(kernel)
-        for reads, gives in _parts(*context.tiles):
-            arriving = _spread(gradient, gives)
-            for_kernel.baddbmm_(_spread(rows, reads).mT, arriving)
-            _collect(arriving @ kernel.mT, reads, for_rows)
-        return for_rows, for_kernel, None, None, None
+        rows, kernel = (tensor.detach().numpy() for tensor in context.saved_tensors)
+        gradient, (reads, gives) = gradients[0].contiguous().numpy(), context.tiles
+        for_rows, for_kernel = np.zeros_like(rows), np.zeros_like(kernel)
+
+        def compute(part: slice) -> tuple[slice, Floats, Floats]:
+            arriving = _spread(gradient, gives[part])
+            return part, _spread(rows, reads[part]).mT @ arriving, arriving @ kernel.mT
+
+        # Tiles share the rows that they read, so one thread adds up.
+        for part, of_kernel, of_rows in in_parts(compute, len(reads), _TILES_AT_ONCE):
+            for_kernel += of_kernel
+            _collect(of_rows, reads[part], for_rows, None)
+        return torch.from_numpy(for_rows), torch.from_numpy(for_kernel), None, None, None, None
 
 
-def _parts(reads: Ints, gives: Ints) -> Iterator[tuple[Ints, Ints]]:
-    count = len(reads) // _TILES_AT_ONCE + 1
-    return zip(np.array_split(reads, count), np.array_split(gives, count), strict=True)
-
-
-def _spread(rows: Tensor, tiles: Ints) -> Tensor:
+def _spread(rows: Floats, tiles: Ints) -> Floats:
     """`(36, T, C)` from the rows that `(T, n, n)` tiles name."""
-    source, values = rows.detach().numpy(), rows.new_empty(_SIDE**2, len(tiles), rows.shape[1])
-    _to_places(source, tiles, _matrices(tiles.shape[1], source.dtype)[0], values.numpy())
+    values = np.empty((_SIDE**2, len(tiles), rows.shape[1]), rows.dtype)
+    _to_places(rows, tiles, _matrices(tiles.shape[1], rows.dtype)[0], values)
     return values
 
 
-def _collect(values: Tensor, tiles: Ints, rows: Tensor) -> None:
+def _collect(values: Floats, tiles: Ints, rows: Floats, shift: Floats | None) -> None:
     """The transpose of `_spread`, added to `rows`."""
-    target = rows.numpy()
-    _from_places(values.numpy(), tiles, _matrices(tiles.shape[1], target.dtype)[1], target)
+    _from_places(values, tiles, _matrices(tiles.shape[1], rows.dtype)[1], rows, shift)
 
 
 def _powers(count: int) -> Floats:
@@ -88,7 +97,7 @@ def _matrices(side: int, dtype: np.dtype) -> tuple[Matrix, Matrix]:
     return tuple(map(tuple, matrix)), tuple(map(tuple, matrix.T))
 
 
-@njit(cache=True, fastmath={"contract"})
+@njit(cache=True, nogil=True, fastmath={"contract"})
 def _to_places(rows: Floats, tiles: Ints, matrix: Matrix, values: Floats) -> None:
     side, channels = len(matrix[0]), rows.shape[1]
     tile = np.empty((side, side * channels), rows.dtype)
@@ -105,8 +114,10 @@ def _to_places(rows: Floats, tiles: Ints, matrix: Matrix, values: Floats) -> Non
                 _mix(matrix[j], half.reshape(side, channels), values[i * _SIDE + j, t])
 
 
-@njit(cache=True, fastmath={"contract"})
-def _from_places(values: Floats, tiles: Ints, matrix: Matrix, rows: Floats) -> None:
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _from_places(
+    values: Floats, tiles: Ints, matrix: Matrix, rows: Floats, shift: Floats | None
+) -> None:
     side, channels = len(matrix), rows.shape[1]
     tile = np.empty((_SIDE, _SIDE * channels), rows.dtype)
     half, cell = np.empty(_SIDE * channels, rows.dtype), np.empty(channels, rows.dtype)
@@ -123,7 +134,10 @@ def _from_places(values: Floats, tiles: Ints, matrix: Matrix, rows: Floats) -> N
                 if row >= 0:
                     _mix(matrix[j], half.reshape(_SIDE, channels), cell)
                     for c in range(channels):
-                        rows[row, c] += cell[c]
+                        if shift is None:
+                            rows[row, c] += cell[c]
+                        else:
+                            rows[row, c] = max(cell[c] + shift[c], rows.dtype.type(0))
 
 
 @njit(cache=True, inline="always")
