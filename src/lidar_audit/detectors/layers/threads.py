@@ -16,7 +16,7 @@ _libraries = cache(ThreadpoolController)
 
 def in_parts[T](work: Callable[[slice], T], count: int, most: int) -> Iterator[T]:
     """`work` on equal runs of up to `most` of `count` items, on as many threads as PyTorch has."""
-    threads = min(torch.get_num_threads(), 8 * count // most + 1)
+    threads = min(torch.get_num_threads(), 8 * count // most + 1)  # Tiny runs do not pay.
     runs = max(-(-count // (most * threads)), 1) * threads
     parts = (slice(count * k // runs, count * (k + 1) // runs) for k in range(runs))
     # A pool that outlived the call would be in the way of a fork.
