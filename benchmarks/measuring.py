@@ -45,9 +45,9 @@ def print_row(*cells):
 
 
 if __name__ == "__main__":
-    from lidar_audit.cli import main
+    from lidar_audit.cli import app
 
     try:
-        main()
+        app()
     finally:
         print(peak_gigabytes(), file=sys.stderr)

@@ -1,4 +1,4 @@
-from lidar_audit.cli import main
+from lidar_audit.cli import app
 
 if __name__ == "__main__":
-    main()
+    app(prog_name="lidar-audit")

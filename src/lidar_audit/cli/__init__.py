@@ -3,8 +3,6 @@
 The library is imported lazily, so that `--help` is quick.
 """
 
-import atexit
-import gc
 from collections.abc import Callable
 
 import typer
@@ -43,8 +41,3 @@ for _name, (_command, _example) in _COMMANDS.items():
     # A paragraph that starts with \b is not rewrapped.
     _epilog = f"\b\nExample: lidar-audit {_name} {_example}"
     app.command(_name, epilog=_epilog)(guarded(with_reading_options(_command)))
-
-
-def main() -> None:
-    atexit.register(gc.freeze)  # The last collection would take 0.4 s once PyTorch is loaded.
-    app(prog_name="lidar-audit")
