@@ -141,11 +141,7 @@ class BevNetwork(nn.Module):
 
     def _forward_dense(self, canvas: Tensor) -> BevFeatures:
         """`canvas` is `(scans, H, W, C)`."""
-        maps, levels = canvas.permute(0, 3, 1, 2), []
-        # Channels-last is faster, but there the CPU's batch norm sums in float32. Over a whole
-        # frame's mostly equal cells that puts its output off by 1e-3.
-        if self.training and maps.is_cpu and maps[0, 0].numel() > _WINDOW_CELLS:
-            maps = maps.contiguous()
+        maps, levels = channels_first(canvas, self.training), []
         for block, neck in zip(self.blocks, self.neck, strict=True):
             maps = block(maps)
             rows = neck(maps).permute(0, 2, 3, 1).flatten(0, 2)
@@ -170,6 +166,16 @@ class BevNetwork(nn.Module):
     def _units(self) -> list[list[tuple[Any, Any]]]:
         pairs = zip(self.blocks, self.neck, strict=True)
         return [_convs_and_norms(block) + _convs_and_norms(neck) for block, neck in pairs]
+
+
+def channels_first(cells: Tensor, training: bool) -> Tensor:
+    """`(scans, C, ..., H, W)` from `(scans, ..., H, W, C)`.
+
+    Left last in memory, channels are faster. But over a whole frame, the CPU's batch norm is then
+    off by 1e-3, and with AVX2 the gradient of a 3D convolution takes minutes.
+    """
+    maps, whole = cells.movedim(-1, 1), math.prod(cells.shape[-3:-1]) > _WINDOW_CELLS
+    return maps.contiguous() if training and whole and maps.is_cpu else maps
 
 
 def _convs_and_norms(units: nn.Module) -> list[tuple[Any, Any]]:

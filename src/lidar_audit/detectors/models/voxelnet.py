@@ -17,7 +17,7 @@ from lidar_audit.detectors.layers.anchor_detector import (
     AnchorDetectorSettings,
 )
 from lidar_audit.detectors.layers.anchor_head import HeadSettings
-from lidar_audit.detectors.layers.bev import Block, Canvas, Columns
+from lidar_audit.detectors.layers.bev import Block, Canvas, Columns, channels_first
 from lidar_audit.detectors.layers.indexed_map import IndexedMap, Layer
 from lidar_audit.detectors.layers.rows import group_max
 from lidar_audit.detectors.layers.sparse import Kernel, Rules, Sites, SparseConv, reached_sites
@@ -86,7 +86,7 @@ class VoxelNet(AnchorDetector):
         volume = rows.new_zeros(int(np.prod(sites.shape)), rows.shape[1])
         volume.index_copy_(0, torch.from_numpy(sites.keys).to(self.device), rows)
         with self.low_precision():
-            volume = self.middle(volume.unflatten(0, sites.shape).permute(0, 4, 1, 2, 3))
+            volume = self.middle(channels_first(volume.unflatten(0, sites.shape), self.training))
         return volume.permute(0, 3, 4, 1, 2).flatten(3)
 
     def _middle_indexed(self, rows: Tensor, sites: Sites) -> IndexedMap:
