@@ -1,5 +1,7 @@
 """Batches from worker processes are those of the process that trains."""
 
+import multiprocessing
+
 import numpy as np
 import pytest
 
@@ -36,5 +38,7 @@ def test_bad_input_in_a_worker_keeps_its_message(setting, monkeypatch):
         return read(self, step)
 
     monkeypatch.setattr(Batches, "__getitem__", spoilt)
+    before = set(multiprocessing.active_children())
     with pytest.raises(lidar_audit.InputError, match=r"^000007\.bin: cut short$"):
         list(load_ahead(*setting, range(3), workers=1))
+    assert set(multiprocessing.active_children()) <= before

@@ -56,13 +56,16 @@ def load_ahead(
         generator=torch.Generator(),  # or the loader would draw from the global one
     )
     later = iter(loader)
-    yield first
-    for outline, block, spans in later:
-        memory = block.numpy()
-        parts = pickle.loads(outline, buffers=[memory[a:b] for a, b in spans.tolist()])
-        if isinstance(parts, InputError):
-            raise parts
-        yield parts
+    try:
+        yield first
+        for outline, block, spans in later:
+            memory = block.numpy()
+            parts = pickle.loads(outline, buffers=[memory[a:b] for a, b in spans.tolist()])
+            if isinstance(parts, InputError):
+                raise parts
+            yield parts
+    finally:
+        del later  # That ends the workers, which an error's traceback would keep alive.
 
 
 def _parts(batches: Batches, detector: Detector, step: int) -> list[Part]:
