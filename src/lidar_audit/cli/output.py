@@ -27,8 +27,6 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             command(*args, **kwargs)
         except (InputError, TrainingDivergedError) as error:
             _fail(str(error))
-        except BrokenPipeError:  # Typer ends quietly when the reader has gone.
-            raise
         except OSError as error:
             _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         finally:
