@@ -23,8 +23,6 @@ from lidar_audit.records.frame import Frame
 
 
 class Copy[W: Writer](ABC):
-    _is_kitti: bool
-
     def __init__(self, frames: FolderDataset, writer: W) -> None:
         self.frames, self.writer = frames, writer
 
@@ -37,7 +35,8 @@ class Copy[W: Writer](ABC):
 
     def keep_label_file(self, new_id: str, old_id: str) -> None:
         """Byte for byte, if it is in the copy's form already."""
-        reader, same_form = self.frames.layout.reader, self.frames.layout.is_kitti == self._is_kitti
+        reader = self.frames.layout.reader
+        same_form = self.frames.layout.is_kitti == isinstance(self.writer, KittiWriter)
         if isinstance(reader, PlainReader) and same_form and not self.frames.reading.changes_labels:
             shutil.copyfile(reader.label_file(old_id), self.writer.unlinked("labels", new_id))
 
@@ -57,8 +56,6 @@ def copy_of(frames: FolderDataset, folder: Path) -> _PlainCopy | _KittiCopy:
 
 
 class _PlainCopy(Copy[PlainWriter]):
-    _is_kitti = False
-
     def write(self, new_id: str, frame: Frame) -> None:
         self.writer.write_points(new_id, self.frames.scan(frame.id))
         self.writer.write_objects(new_id, frame.objects)
@@ -69,8 +66,6 @@ class _PlainCopy(Copy[PlainWriter]):
 
 
 class _KittiCopy(Copy[KittiWriter]):
-    _is_kitti = True
-
     def __init__(self, frames: FolderDataset, reader: KittiReader, folder: Path) -> None:
         super().__init__(frames, KittiWriter(folder))
         self.reader = reader

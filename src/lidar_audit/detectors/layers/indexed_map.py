@@ -97,6 +97,7 @@ class Layer(NamedTuple):
 
     def activated(self, source: IndexedMap, known: Step | None = None) -> IndexedMap:
         """Of a folded layer. The rows of `source` start with those that are `known`."""
+        assert self.shift is not None
         rows, index = self.applied(source, known)
         if known:
             return IndexedMap(torch.cat([known.after.rows, rows]), index)
